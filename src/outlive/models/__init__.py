@@ -1,0 +1,1 @@
+"""The models. Each takes a formula and data, and returns a frozen result."""

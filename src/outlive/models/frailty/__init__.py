@@ -1,0 +1,1 @@
+"""Shared frailty models on the hazard scale."""

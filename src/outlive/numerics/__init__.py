@@ -1,0 +1,1 @@
+"""Optimiser, quadrature and parallel map: nothing here knows of survival."""

@@ -1,0 +1,1 @@
+"""What every result shares: tables, display and the fit interface."""

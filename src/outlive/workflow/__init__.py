@@ -1,0 +1,1 @@
+"""What spans models: compare, pool, test, simulate, save and load."""
