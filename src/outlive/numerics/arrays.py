@@ -1,4 +1,4 @@
-"""Names for the array types."""
+"""Names for the array types, and small operations on them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,11 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.intp]
 BoolArray = NDArray[np.bool_]
+
+
+def row_dot(x: FloatArray, coef: FloatArray) -> FloatArray:
+    """`x @ coef` with exactly equal results for equal rows, which BLAS does not promise."""
+    total = np.zeros(len(x))
+    for column, weight in zip(x.T, coef):
+        total += column * weight
+    return total

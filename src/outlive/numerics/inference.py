@@ -1,0 +1,38 @@
+"""Normal and chi-square arithmetic for intervals and tests."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc, ndtr, ndtri
+
+from outlive.errors import DataError
+from outlive.numerics.arrays import FloatArray
+
+
+def normal_quantile(level: float) -> float:
+    """The half-width, in standard errors, of a two-sided interval."""
+    if not 0 < level < 1:
+        raise DataError(f"level is {level}: give a number between 0 and 1, such as 0.95.")
+    return float(ndtri((1 + level) / 2))
+
+
+def normal_p_value(z: ArrayLike) -> FloatArray:
+    """The two-sided tail of the standard normal."""
+    return 2 * ndtr(-np.abs(z))
+
+
+def chi2_p_value(statistic: float, df: float) -> float:
+    """The upper tail of the chi-square."""
+    return float(chdtrc(df, max(statistic, 0.0)))
+
+
+def wald_statistic(estimate: FloatArray, covariance: FloatArray) -> float:
+    """b'V⁻¹b, solved on the correlation scale so that units cannot spoil it."""
+    se = np.sqrt(covariance.diagonal())
+    z = estimate / se
+    return float(z @ np.linalg.solve(covariance / se / se[:, None], z))
+
+
+def delta_se(gradient: FloatArray, covariance: FloatArray) -> FloatArray:
+    """Standard errors by the delta method. The first axis of `gradient` runs over parameters."""
+    variance = (np.tensordot(covariance, gradient, 1) * gradient).sum(axis=0)
+    return np.sqrt(np.maximum(variance, 0))
