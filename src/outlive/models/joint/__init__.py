@@ -1,0 +1,1 @@
+"""A marker measured over time, alone or jointly with an event."""
