@@ -27,7 +27,7 @@ def identifying() -> Any:
 )
 def savable(cls: type[T]) -> type[T]:
     """Make a frozen, keyword-only dataclass that `ol.save` writes field by field."""
-    if cls.__module__.startswith("outlive."):
-        if SAVABLE.setdefault(cls.__name__, cls).__module__ != cls.__module__:
-            raise TypeError(f"Two savable classes are called {cls.__name__}.")
+    ours = cls.__module__.startswith("outlive.")
+    if ours and SAVABLE.setdefault(cls.__name__, cls).__module__ != cls.__module__:
+        raise TypeError(f"Two savable classes are called {cls.__name__}.")
     return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
