@@ -1,0 +1,1 @@
+"""Timings beside other packages, and simulation checks of the intervals."""

@@ -1,0 +1,1 @@
+"""What is timed. Each module registers its workloads when imported."""
