@@ -14,6 +14,11 @@ from .evaluation.describe import describe as describe
 from .evaluation.kaplan_meier import kaplan_meier as kaplan_meier
 from .evaluation.kaplan_meier import nelson_aalen as nelson_aalen
 from .evaluation.logrank import logrank as logrank
+from .families.baseline import Baseline as Baseline
+from .families.custom import CustomBaseline as CustomBaseline
+from .families.flexible import Piecewise as Piecewise
+from .families.flexible import Spline as Spline
+from .families.xgamma_distribution import XGammaDistribution as XGammaDistribution
 from .models.aft import aft as aft
 from .models.bayes.fit import bayes_aft as bayes_aft
 from .models.bayes.priors import GammaPrior as GammaPrior
@@ -25,6 +30,7 @@ from .models.frailty.fit import frailty as frailty
 from .models.joint.latent.fit import joint_latent as joint_latent
 from .models.joint.mixed import mixed as mixed
 from .models.joint.shared.fit import joint_shared as joint_shared
+from .numerics.parallel import use_scheduler as use_scheduler
 from .reporting.export import export as export
 from .reporting.report import report as report
 from .scores.build import build_score as build_score
@@ -35,5 +41,7 @@ from .workflow.contrast import contrast as contrast
 from .workflow.impute import impute as impute
 from .workflow.pool import pool as pool
 from .workflow.simulate import simulate as simulate
+from .workflow.simulation_study import simulation_study as simulation_study
+from .workflow.stated import StatedModel as StatedModel
 from .workflow.storage import load as load
 from .workflow.storage import save as save

@@ -44,6 +44,7 @@ class FrailtyLaw(ABC):
     upper: ClassVar[float] = 100.0
     """The end of the search. A maximum there is a failure, not an estimate."""
     start: ClassVar[float] = 0.5
+    has_mean: ClassVar[bool] = True
 
     @abstractmethod
     def log_moment(self, d: IntArray, s: FloatArray, v: float) -> Moment:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from outlive.errors import DataError
 from outlive.families.baseline import Baseline
 from outlive.families.closed_laws import GammaFrailty, InverseGaussianFrailty, NoFrailty
+from outlive.families.flexible import Piecewise, Spline
 from outlive.families.law import FrailtyLaw
 from outlive.families.lognormal_law import LogNormalFrailty
 from outlive.families.stable_law import PositiveStableFrailty
@@ -19,6 +20,8 @@ _BASELINES: list[Baseline] = [
     LogLogistic(),
     XGamma(),
     TwoParameterXGamma(),
+    Piecewise(),
+    Spline(),
 ]
 _LAWS: list[FrailtyLaw] = [
     NoFrailty(),

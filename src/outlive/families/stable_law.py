@@ -17,6 +17,7 @@ class PositiveStableFrailty(FrailtyLaw):
     parameter = "1 - index"
     upper = 0.99
     start = 0.15
+    has_mean = False
 
     def log_moment(self, d: IntArray, s: FloatArray, v: float) -> Moment:
         """A cluster with s = 0 has no data, and gets zeros in place of its infinite slopes."""

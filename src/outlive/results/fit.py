@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from outlive.errors import DataError
+from outlive.numerics.arrays import FloatArray
 from outlive.numerics.inference import normal_p_value, normal_quantile
 from outlive.results.result import Result
 from outlive.results.table import Caution, Table
@@ -69,6 +70,20 @@ class Fit(Result):
             "coef": self.coef,
             "se": self.se,
         }
+
+    def draw_times(self, data: pd.DataFrame, rng: np.random.Generator) -> FloatArray:
+        """An uncensored event time for each row, infinite if it has none; clusters are new."""
+        raise DataError(f"{self.title}: this kind of fit cannot be simulated from.")
+
+    @property
+    def grouping(self) -> str | None:
+        """The column whose rows belong together: the cluster or the subject."""
+        return None
+
+    @property
+    def last_time(self) -> float:
+        """The time beyond which the model says nothing."""
+        return np.inf
 
     @property
     def comparable_as(self) -> str:
