@@ -53,6 +53,10 @@ class Fit(Result):
         """Coefficients by term. `lower` and `upper` bound the ratio, where there is one."""
         return wald_table(self.coef, self.se, self.ratio, level)
 
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        """What a simulation study records: estimate, se, lower, upper and p_value by parameter."""
+        return wald_table(self.coef, self.se, None, level).rename(columns={"coef": "estimate"})
+
     def coefficient_table(self, title: str, note: str = "") -> Table:
         """`table()` as a block of the summary."""
         headings = {"lower": "95% lower", "upper": "95% upper"}
