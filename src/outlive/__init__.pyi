@@ -14,6 +14,7 @@ from .evaluation.describe import describe as describe
 from .evaluation.kaplan_meier import kaplan_meier as kaplan_meier
 from .evaluation.kaplan_meier import nelson_aalen as nelson_aalen
 from .evaluation.logrank import logrank as logrank
+from .evaluation.roc import roc as roc
 from .families.baseline import Baseline as Baseline
 from .families.custom import CustomBaseline as CustomBaseline
 from .families.flexible import Piecewise as Piecewise
