@@ -1,0 +1,1 @@
+"""From a file to a table to checked arrays. Input is checked once, here."""
