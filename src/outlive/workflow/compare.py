@@ -42,7 +42,7 @@ def _obstacle(one: Fit, other: Fit) -> str | None:
             f"one uses {one.n:,} rows and the other {other.n:,}. Keep the rows that are complete "
             "for every model, and fit them again."
         )
-    if one.sample.fingerprint != other.sample.fingerprint:
+    if not one.sample.same_rows(other.sample):
         return "they were fitted to different rows or outcomes. Fit both to the same ones."
     if one.comparable_as != other.comparable_as:
         return f"one has a {one.comparable_as} and the other a {other.comparable_as}."

@@ -1,5 +1,6 @@
 """Residuals of a frailty model, from each row's fitted cumulative hazard."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,17 +11,16 @@ from outlive.errors import DataError
 from outlive.families.law import FrailtyLaw
 from outlive.families.registry import choose
 from outlive.models.frailty.rows import Rows
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray
 
 
 @dataclass(frozen=True)
 class FittedRows:
-    """Each row's cumulative hazard at Z = 1: while `at_risk`, and `before_entry` if truncated."""
+    """`hazards()` gives each row's cumulative hazard at Z = 1: at risk, and before a late entry."""
 
     rows: Rows
     index: pd.Index
-    at_risk: FloatArray
-    before_entry: FloatArray
+    hazards: Callable[[], tuple[FloatArray, FloatArray]]
 
     def residuals(self, kind: str, law: FrailtyLaw, v: float, frailties: FloatArray) -> pd.Series:
         """Martingale, deviance or Cox-Snell residuals."""
@@ -29,8 +29,8 @@ class FittedRows:
             raise DataError("Residuals need exact event times, and these lie in intervals.")
         if kind == "cox_snell":
             return pd.Series(self._cox_snell(law, v), self.index, name=kind)
-        event = self.rows.event
-        expected = np.where(self.at_risk > 0, frailties[self.rows.cluster], 0) * self.at_risk
+        event, (at_risk, _) = self.rows.event, self.hazards()
+        expected = np.where(at_risk > 0, frailties[self.rows.cluster], 0) * at_risk
         values = event - expected
         if kind == "deviance":
             values = np.sign(values) * np.sqrt(
@@ -43,17 +43,17 @@ class FittedRows:
 
         Putting in the predicted frailty instead would use the row to explain itself.
         """
-        rows = self.rows
+        rows, (at_risk, before_entry) = self.rows, self.hazards()
         ends = rows.cluster + 1j * rows.time  # Complex numbers sort by cluster, then by time.
         order = np.argsort(ends)
         first = np.searchsorted(ends[order], rows.cluster + 0j)
         last = np.searchsorted(ends[order], rows.cluster + 1j * rows.start, side="right")
         last = np.where(rows.truncated, first, last)
 
-        def past(values: FloatArray) -> FloatArray:
+        def past(values: FloatArray | BoolArray) -> FloatArray:
             running = np.append(0, np.cumsum(values[order]))
             return running[last] - running[first]
 
         d = past(rows.event).astype(np.intp)
-        s = past(self.at_risk) + np.bincount(rows.cluster, self.before_entry)[rows.cluster]
-        return law.log_moment(d, s, v).value - law.log_moment(d, s + self.at_risk, v).value
+        s = past(at_risk) + np.bincount(rows.cluster, before_entry)[rows.cluster]
+        return law.log_moment(d, s, v).value - law.log_moment(d, s + at_risk, v).value

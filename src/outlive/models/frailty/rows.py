@@ -52,10 +52,3 @@ class Rows:
         censored = ~self.event
         stops = self.cluster[censored] + 1j * self.time[censored]
         return np.isin(self.cluster + 1j * self.start, stops)
-
-
-def first_rows(subject: IntArray, start: FloatArray) -> BoolArray:
-    """Each subject's earliest row."""
-    earliest = np.full(subject.max() + 1, np.inf)
-    np.minimum.at(earliest, subject, start)
-    return start == earliest[subject]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -122,5 +123,5 @@ def _with_v(parameters: FloatArray, v: float) -> FloatArray:
 def _ranked(optima: list[Optimum]) -> list[Optimum]:
     """One of each height, highest first. A failed search that got higher than the rest leads."""
     ordered = sorted(optima, key=lambda peak: -peak.value - peak.converged * _SAME_PEAK)
-    apart = -np.diff([peak.value for peak in ordered]) if np.isfinite(ordered[0].value) else []
-    return [ordered[0], *(peak for peak, gap in zip(ordered[1:], apart) if gap > _SAME_PEAK)]
+    lower = (peak for above, peak in pairwise(ordered) if above.value > peak.value + _SAME_PEAK)
+    return [ordered[0], *lower]
