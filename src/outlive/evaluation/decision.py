@@ -21,7 +21,7 @@ TREAT_ALL, TREAT_NONE = "treat all", "treat none"
 
 @savable
 class DecisionCurve(Result):
-    """`net_benefit` has a row per threshold, and a column per model and for treating all or none."""
+    """`net_benefit` has a row per threshold, and a column for each model, all and none."""
 
     horizon: float
     n: int

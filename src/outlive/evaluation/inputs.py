@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from outlive.data.columns import quoted, refuse
 from outlive.errors import DataError
 from outlive.evaluation.follow_up import FollowUp
 from outlive.numerics.arrays import BoolArray, FloatArray
@@ -61,8 +62,8 @@ class Inputs:
                 return table[:, found]
             if list(values.columns) != list(horizons):
                 raise DataError(
-                    f"{name} was predicted for the times {_listed(values.columns)}, not for "
-                    f"{_listed(horizons)}: predict at the horizons that you want to judge."
+                    f"{name} was predicted for the times {quoted(values.columns)}, not for "
+                    f"{quoted(horizons)}: predict at the horizons that you want to judge."
                 )
         if table.shape[1] not in (1, len(horizons)):
             raise DataError(
@@ -140,19 +141,18 @@ class Inputs:
             self._index = index
             return
         plain = pd.RangeIndex(self.n)
-        relabelled = (index.equals(plain) or known.equals(plain)) and not index.isin(known).all()
-        if not relabelled:
+        own = known if index.equals(plain) else index
+        # Labels 0, 1, ... say nothing, unless the other side holds the same ones in another order.
+        if not (index.equals(plain) or known.equals(plain)) or plain.isin(own).all():
             raise DataError(
                 f"The row labels of {name} differ from those of the other inputs, so its patients "
                 "may be in another order. Align them with .loc, or pass arrays if they do match."
             )
-        self._index = known if index.equals(plain) else index
+        self._index = own
 
     def _refuse(self, bad: BoolArray, name: str, fault: str, remedy: str) -> None:
-        if bad.any():
-            rows = np.flatnonzero(bad)
-            labels = rows if self._index is None else self._index[rows]
-            raise DataError(f"{name} {fault} in {len(rows):,} rows ({_listed(labels)}). {remedy}")
+        index = pd.RangeIndex(self.n) if self._index is None else self._index
+        refuse(index, bad, f"{name} {fault}", remedy)
 
 
 def _causes(event: FloatArray, cause: Any) -> tuple[BoolArray, BoolArray | None]:
@@ -161,24 +161,19 @@ def _causes(event: FloatArray, cause: Any) -> tuple[BoolArray, BoolArray | None]
     if cause is None:
         if (event[failed] != 1).any():
             raise DataError(
-                f"event holds {_listed(np.unique(event))}, not only 0 (censored) and 1 (event). "
+                f"event holds {quoted(np.unique(event))}, not only 0 (censored) and 1 (event). "
                 "Pass a comparison such as status == 2 or, with competing risks, name the event "
                 "of interest with cause=."
             )
         return failed, None
     codes = np.unique(event)
     if (codes % 1 != 0).any() or codes[0] < 0:
-        raise DataError(f"event holds {_listed(codes)}: code causes 1, 2, ... and censoring 0.")
+        raise DataError(f"event holds {quoted(codes)}: code causes 1, 2, ... and censoring 0.")
     if not np.isscalar(cause) or cause not in codes[codes != 0].tolist():
-        raise DataError(f"cause is {cause!r}, but event holds {_listed(codes)} (0 is censored).")
+        raise DataError(f"cause is {cause!r}, but event holds {quoted(codes)} (0 is censored).")
     if failed.all():
         warnings.warn(
             "No event is 0, so no one counts as censored: every other code is a competing cause.",
             stacklevel=4,
         )
     return event == cause, failed & (event != cause)
-
-
-def _listed(values: Any) -> str:
-    shown = [f"{value:g}" if isinstance(value, float) else str(value) for value in values[:6]]
-    return ", ".join(shown) + (", ..." if len(values) > 6 else "")
