@@ -1,0 +1,2 @@
+from .dispatch import survival as survival
+from .intervals import forest as forest

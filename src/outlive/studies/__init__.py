@@ -1,0 +1,1 @@
+"""Whole analyses: settings in, findings and a report out."""
