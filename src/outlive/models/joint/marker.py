@@ -93,8 +93,8 @@ class MarkerDensity:
         self._products = products
         self._factor, self._sigma2 = relative_factor(variance), np.exp(2 * variance[-1])
         inner = sandwich(self._factor.T, products.zz) + np.eye(len(self._factor))
-        inverse, log_determinant = invert(inner)
-        self._shrink = sandwich(self._factor, inverse)
+        self._inverse, log_determinant = invert(inner)
+        self._shrink = sandwich(self._factor, self._inverse)
         self._xr, self._zr, rr = products.residuals(beta)
         self.random_effects: FloatArray = self._zr @ self._shrink
         """The mean of b given the readings."""
@@ -108,6 +108,10 @@ class MarkerDensity:
     def random_covariance(self) -> FloatArray:
         """The covariance of b given the readings, which is the same in every class."""
         return self._sigma2 * self._shrink
+
+    def spherical(self) -> tuple[FloatArray, FloatArray]:
+        """The mean and covariance of u given the readings, where b = Λu."""
+        return times_matrix(self._zr, self._factor) @ self._inverse, self._sigma2 * self._inverse
 
     @cached_property
     def beta_score(self) -> FloatArray:

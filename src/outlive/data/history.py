@@ -1,0 +1,293 @@
+"""What is known of subjects at some moment, and the record that reads new patients the same way."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from outlive.data.columns import find_column, quoted, refuse, to_numbers
+from outlive.data.design import Design
+from outlive.data.expression import parse, require_allowed
+from outlive.data.read import DataSource, as_frame
+from outlive.data.sample import Sample
+from outlive.data.subjects import Linked, has_column, rows_are_subjects
+from outlive.errors import DataError
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.savable import savable
+
+
+@savable
+class VisitLayout:
+    """Which columns mean what. It holds no patient.
+
+    `visit_time` is the column on the event's clock, or None if no column is. The marker's `time` is
+    `clock[0] + clock[1] * visit_time`, where there is such a line. `varying` lists the marker's
+    other covariates that change between visits. `n_skipped` counts visits with no usable reading.
+    """
+
+    formula: str
+    subject: str
+    marker_name: str
+    outcome_text: str
+    time: str | None
+    visit_time: str | None
+    clock: tuple[float, float] | None
+    time_span: float
+    fixed: Design
+    random: Design
+    event: Design
+    membership: Design
+    varying: tuple[str, ...]
+    n_skipped: int
+
+    @property
+    def x_names(self) -> tuple[str, ...]:
+        """The marker's fixed effects."""
+        return column_names(self.fixed)
+
+    @property
+    def z_names(self) -> tuple[str, ...]:
+        """The random effects."""
+        return column_names(self.random)
+
+    @property
+    def w_names(self) -> tuple[str, ...]:
+        """The hazard's covariates."""
+        return self.event.columns
+
+    @property
+    def v_names(self) -> tuple[str, ...]:
+        """The covariates of class membership."""
+        return self.membership.columns
+
+    @property
+    def constant(self) -> list[str]:
+        """The marker's covariates that have one value for each subject."""
+        names = dict.fromkeys([*self.fixed.variables, *self.random.variables])
+        return [name for name in names if name != self.time and name not in self.varying]
+
+    def describe(self, sample: Sample, n_readings: int) -> str:
+        """The counts in a sentence or two."""
+        events = f" and {sample.n_events:,} events" if self.outcome_text else ""
+        text = f"{sample.n:,} subjects, with {n_readings:,} readings{events}."
+        if sample.n_dropped:
+            columns = ", ".join(f"{name} in {count:,}" for name, count in sample.missing.items())
+            text += f" Subjects dropped for missing values: {sample.n_dropped:,} ({columns})."
+        if self.n_skipped:
+            text += f" Visits without a complete reading: {self.n_skipped:,}."
+        return text
+
+    def require_trajectory(self, purpose: str) -> None:
+        """Refuse unless the marker's mean is known between visits."""
+        if self.varying:
+            raise DataError(
+                f"{purpose} needs the marker between visits, when {quoted(self.varying)} is not "
+                f"known. Write what changes as a function of {self.time}, such as "
+                f"I({self.time}**2) or ns({self.time}, 3), or leave it out."
+            )
+        for one in [*self.fixed.covariates, *self.random.covariates]:
+            if one.levels and self.time in parse(one.expression).variables:
+                raise DataError(f"{purpose} needs time as a number, but {one.name} is a factor.")
+        if self.clock is None:
+            raise DataError(
+                f"{purpose} needs '{self.time}' on the event's clock: give visit_time=, a column "
+                "on that clock which differs from it only in origin and unit."
+            )
+
+    def mean(self, new: DataSource, beta: FloatArray) -> pd.Series:
+        """The population's mean marker at each row."""
+        frame = as_frame(new)
+        mean = with_intercept(self.fixed, self.fixed.encode(frame)) @ beta
+        return pd.Series(mean, frame.index, name=self.marker_name)
+
+    def history(
+        self, data: DataSource, landmark: float | None, subjects: DataSource | None = None
+    ) -> "History":
+        """New patients' covariates and their readings up to the landmark; none without one.
+
+        Later visits are not read, but for the covariates at a subject's first, if none is earlier.
+        """
+        frame = as_frame(data)
+        if landmark is None and subjects is None and not has_column(frame, self.subject):
+            linked = Linked(frame, np.arange(len(frame)), frame.index)
+        else:
+            linked = Linked.of(frame, self.subject, subjects)
+        constant = self.constant
+        if landmark is None:
+            constant = list(filter(linked.has, constant))
+        else:
+            when = self._when(frame)
+            first = np.full(len(linked.ids), np.inf)
+            np.fmin.at(first, linked.owner, when)
+            linked = linked.only(~(when > np.maximum(landmark, first)[linked.owner]))
+        needed = [*constant, *self.event.variables, *self.membership.variables]
+        table = linked.by_subject(list(dict.fromkeys(needed)))
+        with rows_are_subjects():
+            for name in constant:
+                missing = table[name].isna().to_numpy()
+                refuse(table.index, missing, f"'{name}' is missing", "Fill it in.")
+            w, v = self.event.encode(table), self.membership.encode(table)
+        table = table[constant]
+        x, z = np.empty((0, len(self.x_names))), np.empty((0, len(self.z_names)))
+        unread = History(
+            self, linked.ids, table, w, v, np.empty(0, np.intp), *np.empty((2, 0)), x, z
+        )
+        if landmark is None:
+            return unread
+        return self._read(unread, linked.only(self._when(linked.frame) <= landmark))
+
+    def require_clock(self) -> str:
+        """The column of the visits' times on the event's clock."""
+        if self.visit_time is None:
+            raise DataError(
+                f"'{self.time}' is not on the event's clock, so readings cannot be set against a "
+                "landmark: fit again with visit_time=, a column that is."
+            )
+        return self.visit_time
+
+    def _when(self, frame: pd.DataFrame) -> FloatArray:
+        return to_numbers(find_column(frame, self.require_clock()))
+
+    def _read(self, unread: "History", linked: Linked) -> "History":
+        clocks = [name for name in (self.time, self.visit_time) if name]
+        rows, y, used = readings(linked, self.marker_name, [*clocks, *self.varying], unread.table)
+        if not len(y):
+            return unread
+        when, owner = self._when(rows), linked.owner[used]
+        x, z = (with_intercept(one, one.encode(rows)) for one in (self.fixed, self.random))
+        order = np.lexsort((when, owner))
+        return replace(
+            unread, owner=owner[order], when=when[order], y=y[order], x=x[order], z=z[order]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Subjects' covariates and readings, without their outcomes.
+
+    By subject: `ids`, `table` (the marker's constant covariates), and the matrices of the hazard
+    (`w`) and of class membership (`v`), which have no intercept. By reading, in order of `owner` and
+    then of `when` on the event's clock: `y`, and its fixed (`x`) and random (`z`) effects.
+    """
+
+    layout: VisitLayout
+    ids: pd.Index
+    table: pd.DataFrame
+    w: FloatArray
+    v: FloatArray
+    owner: IntArray
+    when: FloatArray
+    y: FloatArray
+    x: FloatArray
+    z: FloatArray
+
+    @property
+    def n(self) -> int:
+        """The number of subjects."""
+        return len(self.ids)
+
+    def until(self, landmark: float) -> "History":
+        """The same subjects, with the readings taken at or before the landmark."""
+        if np.isfinite(landmark):
+            self.layout.require_clock()
+        parts = {field.name: getattr(self, field.name) for field in fields(History)}
+        kept = self.when <= landmark
+        return History(**parts | {name: parts[name][kept] for name in ("owner", *_BY_READING)})
+
+    def take(self, subjects: IntArray) -> Self:
+        """Some subjects, by position. One that is given twice becomes two."""
+        counts = self._first[subjects + 1] - self._first[subjects]
+        owner = np.repeat(np.arange(len(subjects)), counts)
+        rows = np.arange(len(owner)) + (self._first[subjects] - counts.cumsum() + counts)[owner]
+        return replace(self, owner=owner, **self._parts(subjects, rows))
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        """The subjects in order, `size` at a time."""
+        for first in range(0, self.n, size):
+            last = min(first + size, self.n)
+            yield self if size >= self.n else self.take(np.arange(first, last))
+
+    def levels(self, beta: FloatArray, effects: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each reading's mean, without and with its subject's random effects."""
+        marginal = self.x @ beta
+        return marginal, marginal + np.einsum("jq,jq->j", self.z, effects[self.owner])
+
+    def designs_at(self, times: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """x and z by subject and time. `times`, on the event's clock, may have a row each."""
+        layout = self.layout
+        layout.require_trajectory("Predicting the marker")
+        origin, rate = layout.clock or (0.0, 1.0)
+        own = np.broadcast_to(origin + rate * times, (self.n, times.shape[-1]))
+        return self._design_at(layout.fixed, own), self._design_at(layout.random, own)
+
+    def slopes_at(self, times: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The derivatives of `designs_at` on the event's clock."""
+        step = 1e-5 * self.layout.time_span
+        early, late = np.maximum(times - step, times / 2), times + step
+        (x0, z0), (x1, z1) = self.designs_at(early), self.designs_at(late)
+        gap = (late - early)[..., None]
+        return (x1 - x0) / gap, (z1 - z0) / gap
+
+    def _design_at(self, design: Design, times: FloatArray) -> FloatArray:
+        time, repeats, values = self.layout.time, times.shape[1], []
+        for one in design.covariates:
+            names = parse(one.expression).variables
+            if time not in names:
+                with rows_are_subjects():
+                    values.append(np.repeat(one.values(self.table), repeats, axis=0))
+                continue
+            others = (name for name in names if name != time)
+            columns: dict[Any, Any] = {time: times.ravel()}
+            columns |= {
+                name: find_column(self.table, name).array.repeat(repeats) for name in others
+            }
+            try:
+                values.append(one.values(pd.DataFrame(columns, copy=False)))
+            except DataError:
+                raise DataError(
+                    f"{one.name} must be defined at every {time} from {times.min():.3g} to "
+                    f"{times.max():.3g}, and it is not."
+                ) from None
+        return with_intercept(design, design.matrix(values, times.size)).reshape(*times.shape, -1)
+
+    def _parts(self, subjects: IntArray, rows: IntArray) -> dict[str, Any]:
+        parts = {name: getattr(self, name)[subjects] for name in ("ids", "w", "v")}
+        parts |= {name: getattr(self, name)[rows] for name in _BY_READING}
+        return parts | {"table": self.table.iloc[subjects]}
+
+    @cached_property
+    def _first(self) -> IntArray:
+        """Where each subject's readings start."""
+        return np.searchsorted(self.owner, np.arange(self.n + 1))
+
+
+_BY_READING = ("when", "y", "x", "z")
+
+
+def readings(
+    linked: Linked, marker: str, names: Sequence[str], constant: pd.DataFrame
+) -> tuple[pd.DataFrame, FloatArray, BoolArray]:
+    """The visits with a complete reading: their columns, the marker, and which they are."""
+    expression = require_allowed(parse(marker))
+    rows = linked.by_visit([*names, *expression.variables], constant)
+    used = np.logical_and.reduce([column.notna().to_numpy() for _, column in rows.items()])
+    rows = rows if used.all() else rows[used]
+    y = expression.evaluate(rows, {}, numbers=True) if len(rows) else np.empty(0)
+    if np.shape(y) != (len(rows),):
+        raise DataError(f"The marker, '{marker}', must be one number for each visit.")
+    remedy = "Correct those readings, or empty the cells to leave them out."
+    refuse(rows.index, ~np.isfinite(y), f"'{marker}' is infinite or undefined", remedy)
+    return rows, y, used
+
+
+def column_names(design: Design) -> tuple[str, ...]:
+    """The names for `with_intercept`."""
+    return ("Intercept",) * design.intercept + design.columns
+
+
+def with_intercept(design: Design, matrix: FloatArray) -> FloatArray:
+    """A design's matrix, after a column of ones if it has an intercept."""
+    return np.column_stack([np.ones(len(matrix)), matrix]) if design.intercept else matrix

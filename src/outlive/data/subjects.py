@@ -1,0 +1,138 @@
+"""Match a table of visits to its subjects, and find the one value that each has of a column."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from outlive.data.columns import as_label, find_column, listed, refuse, to_groups
+from outlive.data.read import DataSource, as_frame
+from outlive.errors import DataError
+from outlive.numerics.arrays import BoolArray, IntArray
+
+
+@dataclass(frozen=True)
+class Linked:
+    """Visits, and the `owner` of each among `ids`. `table`, if any, has a row for each of `ids`."""
+
+    frame: pd.DataFrame
+    owner: IntArray
+    ids: pd.Index
+    table: pd.DataFrame | None = None
+
+    @classmethod
+    def of(cls, data: DataSource, subject: str, subjects: DataSource | None = None) -> "Linked":
+        """Subjects come in the order of their ids, whatever the order of the rows."""
+        frame = as_frame(data)
+        owner, ids = _identify(frame, subject)
+        if subjects is None:
+            if not len(frame):
+                raise DataError("The table of visits has no rows.")
+            return cls(frame, owner, ids)
+        table = as_frame(subjects)
+        codes, everyone = _identify(table, subject)
+        problem = "The table of subjects has more than one row"
+        refuse_subjects(everyone, codes[np.bincount(codes)[codes] > 1], problem, "Keep one each.")
+        places = everyone.get_indexer(ids)
+        if (places < 0).any():  # One file may hold as text the ids that the other holds as numbers.
+            by_label = {as_label(one): place for place, one in enumerate(everyone)}
+            places = np.array([by_label.get(as_label(one), -1) for one in ids], dtype=np.intp)
+        problem = "There are visits, but no row in the table of subjects,"
+        refuse_subjects(ids, np.flatnonzero(places < 0), problem, "Add those rows.")
+        if not len(table):
+            raise DataError("The table of subjects has no rows.")
+        return cls(frame, places[owner], everyone, table.iloc[np.argsort(codes)].set_axis(everyone))
+
+    def only(self, rows: BoolArray) -> "Linked":
+        """The same subjects, with some of their visits."""
+        return self if rows.all() else replace(self, frame=self.frame[rows], owner=self.owner[rows])
+
+    def has(self, name: str) -> bool:
+        """Whether either table has this column."""
+        return has_column(self.frame, name) or self._in_table(name)
+
+    def changes(self, name: str) -> bool:
+        """Whether some subject has two values of a column of the visits."""
+        return not self._in_table(name) and len(self._collapse(name)[1]) > 0
+
+    def by_subject(self, names: Sequence[str]) -> pd.DataFrame:
+        """A row per subject. A value need be on only one of a subject's visits."""
+        return pd.DataFrame({name: self._values(name).array for name in names}, self.ids)
+
+    def by_visit(self, names: Sequence[str], constant: pd.DataFrame) -> pd.DataFrame:
+        """A row per visit: these columns of the visits, and those of a `by_subject` table."""
+        columns = {name: column.array.take(self.owner) for name, column in constant.items()}
+        columns |= {name: find_column(self.frame, name).array for name in names}
+        return pd.DataFrame(columns, self.frame.index)
+
+    def _in_table(self, name: str) -> bool:
+        return self.table is not None and has_column(self.table, name)
+
+    def _values(self, name: str) -> pd.Series:
+        if self.table is None or not self._in_table(name):
+            values, changing = self._collapse(name)
+            remedy = "The outcome and baseline covariates must have one value for each subject."
+            refuse_subjects(self.ids, changing, f"'{name}' changes between visits", remedy)
+            return values
+        values = find_column(self.table, name)
+        if has_column(self.frame, name):
+            here, there = find_column(self.frame, name), values.iloc[self.owner]
+            problem = f"'{name}' differs between the visits and the table of subjects"
+            remedy = "Correct it, or rename one of the two columns."
+            refuse_subjects(self.ids, self.owner[_differ(here, there)], problem, remedy)
+        return values
+
+    def _collapse(self, name: str) -> tuple[pd.Series, IntArray]:
+        """One of each subject's values, and the owners of the visits that have another."""
+        column = find_column(self.frame, name).reset_index(drop=True)
+        known = np.flatnonzero(column.notna().to_numpy())
+        chosen = np.full(len(self.ids), -1)
+        chosen[self.owner[known]] = known
+        changing = _differ(column, column.iloc[chosen[self.owner]])
+        return column.reindex(chosen), self.owner[changing]
+
+
+def has_column(frame: pd.DataFrame, name: str) -> bool:
+    """Whether `find_column` would find it."""
+    try:
+        find_column(frame, name)
+    except DataError:
+        return name in frame.columns
+    return True
+
+
+def refuse_subjects(ids: pd.Index, at_fault: IntArray, problem: str, remedy: str) -> None:
+    """Raise if there is any position in `at_fault`, naming the subjects."""
+    if len(at_fault):
+        places = np.unique(at_fault)
+        names = listed(map(as_label, ids[places[:6]]), total=len(places))
+        raise DataError(f"{problem} for subject{'s' if len(places) > 1 else ''} {names}. {remedy}")
+
+
+@contextmanager
+def rows_are_subjects() -> Iterator[None]:
+    """For checks of a table indexed by id, whose messages would call the ids rows."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(re.sub(r"( in | \(|those )row(s?)\b", r"\1subject\2", str(error))) from None
+
+
+def _identify(frame: pd.DataFrame, subject: str) -> tuple[IntArray, pd.Index]:
+    groups = to_groups(find_column(frame, subject))
+    refuse(frame.index, groups.codes < 0, f"'{subject}' is missing", "Every row needs an id.")
+    return groups.codes, groups.labels
+
+
+def _differ(one: pd.Series, other: pd.Series) -> BoolArray:
+    """Where both are known and they differ, by more than rounding if they are numbers."""
+    if one.dtype.kind in "fiu" and other.dtype.kind in "fiu":
+        a, b = (column.to_numpy(dtype=float, na_value=np.nan) for column in (one, other))
+        with np.errstate(invalid="ignore"):
+            return np.abs(a - b) > 1e-12 * np.minimum(np.abs(a), np.abs(b))
+    codes = pd.factorize(np.concatenate([one.to_numpy(object), other.to_numpy(object)]))[0]
+    first, second = codes.reshape(2, -1)
+    return (first != second) & (first >= 0) & (second >= 0)

@@ -1,0 +1,294 @@
+"""What both joint models share: dynamic predictions with intervals, and residuals."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from outlive.data.columns import as_label, match_label, quoted
+from outlive.data.read import DataSource
+from outlive.data.visits import History, Visits
+from outlive.errors import DataError
+from outlive.models.joint.marker_fit import MarkerFit, estimates_table, marker_fields
+from outlive.models.joint.simulate import Drawn, simulate_cohort
+from outlive.numerics.arrays import FloatArray
+from outlive.numerics.inference import normal_quantile
+from outlive.numerics.optimize import Optimum
+from outlive.results.curves import Curves, by_time, check_times, survival_limits
+from outlive.results.fit import from_rows
+from outlive.savable import savable
+
+Patients = DataSource | History
+"""A table with a row for each visit, or its path."""
+
+_STEP = 0.01  # Of a standard error, for the delta method's differences.
+
+
+@savable
+class JointFit(MarkerFit):
+    """A joint model of a marker and an event. `coef` holds every parameter.
+
+    Predictions are for patients alive at the landmark, given their readings up to it. Later
+    readings and outcome columns are never read. Intervals allow for the uncertainty of every
+    parameter, by the delta method.
+    """
+
+    ratio: ClassVar[str | None] = None
+
+    causes: tuple[str, ...]
+    follow_up: float
+
+    @property
+    def last_time(self) -> float:
+        return self.follow_up
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Every parameter. Variances and baselines have no p-value, since zero is no hypothesis."""
+        return estimates_table(self.coef, self.se, level)
+
+    def predict_risk(
+        self,
+        visits: Patients,
+        landmark: float,
+        window: float,
+        *,
+        cause: Any = None,
+        subjects: DataSource | None = None,
+    ) -> pd.Series:
+        """The chance of the event within `window` of the landmark, for each subject in `visits`.
+
+        With competing causes this is the cumulative incidence of `cause`. `subjects` is a second
+        table, a row per subject, if the covariates are kept there.
+        """
+        history, start = self._history(visits, landmark, subjects)
+        ends = np.array([start + _one_time(window, "window")])
+        risk = self._risk(self.parameters, history, start, ends, self._cause_columns(cause))
+        return pd.Series(risk[:, 0], history.ids, name="risk")
+
+    def risk_curves(
+        self,
+        visits: Patients,
+        landmark: float,
+        windows: ArrayLike,
+        *,
+        cause: Any = None,
+        level: float = 0.95,
+        subjects: DataSource | None = None,
+    ) -> Curves:
+        """`predict_risk` with intervals, in a column for each window."""
+        history, start = self._history(visits, landmark, subjects)
+        spans, columns = check_times(windows, "windows"), self._cause_columns(cause)
+        free, lower, upper = self._free_of(history, start, start + spans, columns, level)
+        label = f"Cumulative incidence of cause {cause}" if len(self.causes) > 1 else "Risk"
+        return Curves.from_arrays(
+            (1 - free, 1 - upper, 1 - lower), history.ids, spans, label, level
+        )
+
+    def predict_survival(
+        self,
+        new: Patients,
+        times: ArrayLike,
+        *,
+        landmark: float | None = None,
+        subjects: DataSource | None = None,
+    ) -> pd.DataFrame:
+        """The chance of no event of any cause by each time: a row per patient.
+
+        Without a `landmark` it is from time 0, on the covariates alone.
+        """
+        history, start = self._history(new, landmark, subjects)
+        ends = _from_landmark(times, start)
+        risk = self._risk(self.parameters, history, start, ends, slice(None))
+        return by_time(1 - risk, history.ids, ends, self._survival_label)
+
+    def survival_curves(
+        self,
+        new: Patients,
+        times: ArrayLike,
+        *,
+        level: float = 0.95,
+        landmark: float | None = None,
+        subjects: DataSource | None = None,
+    ) -> Curves:
+        """`predict_survival` with intervals."""
+        history, start = self._history(new, landmark, subjects)
+        ends = _from_landmark(times, start)
+        limits = self._free_of(history, start, ends, slice(None), level)
+        return Curves.from_arrays(limits, history.ids, ends, self._survival_label, level)
+
+    def predict_marker(
+        self,
+        visits: Patients,
+        landmark: float,
+        times: ArrayLike,
+        *,
+        subjects: DataSource | None = None,
+    ) -> pd.DataFrame:
+        """The marker's expected level at `times` on the event's clock: a row per subject."""
+        history, start = self._history(visits, landmark, subjects)
+        when = check_times(times)
+        mean, _ = self._trajectory(self.parameters, history, start, *history.designs_at(when))
+        return by_time(mean, history.ids, when, self.layout.marker_name)
+
+    def marker_curves(
+        self,
+        visits: Patients,
+        landmark: float,
+        times: ArrayLike,
+        *,
+        level: float = 0.95,
+        subjects: DataSource | None = None,
+    ) -> Curves:
+        """`predict_marker` with intervals for the true level. A reading adds an error of `sigma`."""
+        history, start = self._history(visits, landmark, subjects)
+        when = check_times(times)
+        x, z = history.designs_at(when)
+        mean, variance = self._trajectory(self.parameters, history, start, x, z)
+        se = self._delta_se(lambda theta: self._trajectory(theta, history, start, x, z)[0])
+        margin = normal_quantile(level) * np.sqrt(variance + se**2)
+        limits = (mean, mean - margin, mean + margin)
+        return Curves.from_arrays(limits, history.ids, when, self.layout.marker_name, level)
+
+    def residuals(self, kind: str = "martingale", *, cause: Any = None) -> pd.Series:
+        """By subject if "martingale", or by reading if "marginal" or "conditional".
+
+        A martingale residual is the event, of `cause` or else of any, less the posterior mean of
+        its cumulative hazard.
+        """
+        if self._kind(kind, "martingale") != "martingale":
+            return super().residuals(kind)
+        visits = from_rows(self.visits, "residuals")
+        columns = slice(None) if cause is None else self._cause_columns(cause)
+        residuals = visits.events - self._expected_events(visits)
+        return pd.Series(residuals[:, columns].sum(axis=1), visits.ids, name="martingale")
+
+    def simulate(self, data: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        """What `ol.simulate` returns: new readings and outcomes for the subjects in `data`.
+
+        Visits and censoring are those of `data`, up to the fit's last time. After a subject's
+        event they are borrowed from subjects who were followed for longer.
+        """
+        layout, last = self.layout, self.last_time
+        return simulate_cohort(layout, self.causes, self.sigma, last, self._draw, data, rng)
+
+    def headline(self) -> dict[str, Any]:
+        return super().headline() | ({"causes": self.causes} if self.causes else {})
+
+    @abstractmethod
+    def _incidence(
+        self, parameters: FloatArray, history: History, landmark: float, times: FloatArray
+    ) -> FloatArray:
+        """Cumulative incidence from the landmark, by subject, ascending time and cause."""
+
+    @abstractmethod
+    def _trajectory(
+        self,
+        parameters: FloatArray,
+        history: History,
+        landmark: float,
+        x: FloatArray,
+        z: FloatArray,
+    ) -> tuple[FloatArray, FloatArray]:
+        """The mean and variance of the marker's true level, by subject and time."""
+
+    @abstractmethod
+    def _expected_events(self, visits: Visits) -> FloatArray:
+        """The posterior mean of the cumulative hazard from entry, by subject and cause."""
+
+    @abstractmethod
+    def _log_predictive(
+        self, parameters: FloatArray, visits: Visits, landmark: float
+    ) -> FloatArray:
+        """The log density of each outcome, given survival to the landmark and readings by then.
+
+        Every subject of `visits` is at risk at the landmark.
+        """
+
+    @abstractmethod
+    def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
+        """By subject, given no event by `entry`: β, b, an event time, and its cause from 0."""
+
+    @property
+    def _survival_label(self) -> str:
+        return "Event-free survival" if len(self.causes) > 1 else "Survival"
+
+    def _history(
+        self, visits: Patients, landmark: float | None, subjects: DataSource | None
+    ) -> tuple[History, float]:
+        start = None if landmark is None else _one_time(landmark, "landmark")
+        if isinstance(visits, History):
+            return visits.until(-np.inf if start is None else start), start or 0.0
+        return self.layout.history(visits, start, subjects), start or 0.0
+
+    def _cause_columns(self, cause: Any) -> slice:
+        if cause is None and len(self.causes) < 2:
+            return slice(None)
+        if not self.causes:
+            raise DataError("This model was fitted without causes=, so leave out cause=.")
+        place = -1 if cause is None else match_label(as_label(cause), self.causes)
+        if place < 0:
+            raise DataError(f"The causes compete: give cause= as one of {quoted(self.causes, 12)}.")
+        return slice(place, place + 1)
+
+    def _risk(
+        self,
+        parameters: FloatArray,
+        history: History,
+        landmark: float,
+        times: FloatArray,
+        columns: slice,
+    ) -> FloatArray:
+        ascending, places = np.unique(times, return_inverse=True)
+        incidence = self._incidence(parameters, history, landmark, ascending)
+        return np.minimum(incidence[:, places, columns].sum(axis=2), 1)
+
+    def _free_of(
+        self, history: History, landmark: float, times: FloatArray, columns: slice, level: float
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """One minus a risk, with limits on the log-log scale."""
+
+        def hazard(parameters: FloatArray) -> FloatArray:
+            risk = self._risk(parameters, history, landmark, times, columns)
+            return -np.log1p(-np.minimum(risk, 1 - 1e-12))
+
+        return survival_limits(hazard(self.parameters), self._delta_se(hazard), level)
+
+    def _delta_se(self, function: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        """Differences along independent directions, so that correlations cannot magnify errors."""
+        se = np.sqrt(self.parameter_covariance.diagonal())
+        scale = np.where(se > 0, se, 1)
+        values, vectors = np.linalg.eigh(self.parameter_covariance / scale / scale[:, None])
+        shifts = _STEP * (vectors * np.sqrt(np.maximum(values, 0))).T * se
+        gaps = (function(self.parameters + s) - function(self.parameters - s) for s in shifts)
+        return np.sqrt(sum(gap**2 for gap in gaps)) / (2 * _STEP)
+
+
+def joint_fields(
+    visits: Visits, optimum: Optimum, names: Sequence[str], values: FloatArray, jacobian: FloatArray
+) -> dict[str, Any]:
+    """The fields of a `JointFit`. `jacobian` has a row for each of the reported `values`."""
+    return marker_fields(visits, optimum, names, values, jacobian) | {
+        "design": visits.layout.event,
+        "likelihood": "joint likelihood of the marker and the event",
+        "causes": tuple(visits.outcome.causes or ()),
+        "follow_up": float(visits.outcome.time.max()),
+    }
+
+
+def _one_time(value: float, name: str) -> float:
+    times = check_times(value, name)
+    if len(times) > 1:
+        raise DataError(f"{name} must be one number: got {value}.")
+    return float(times[0])
+
+
+def _from_landmark(times: ArrayLike, landmark: float) -> FloatArray:
+    ends = check_times(times)
+    if ends.min() < landmark:
+        raise DataError(
+            f"times count from time 0, so none may be before the landmark, {landmark:g}."
+        )
+    return ends

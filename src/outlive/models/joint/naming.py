@@ -1,0 +1,24 @@
+"""How a joint model reports its baseline hazards."""
+
+import numpy as np
+
+from outlive.families.baseline import Baseline
+from outlive.numerics.arrays import FloatArray
+
+
+def baseline_names(baseline: Baseline, tag: str = "") -> list[str]:
+    """Names for `baseline_values`. `tag`, such as "[2]", tells one cause from another."""
+    special = {"lambda": f"event{tag}:Intercept", "rho": f"shape{tag}"}
+    if not baseline.has_multiplier:
+        special = {}
+    return [special.get(name, f"baseline{tag}:{name}") for name in baseline.parameters]
+
+
+def baseline_values(baseline: Baseline, working: FloatArray, shift: float = 0.0) -> FloatArray:
+    """The natural parameters after adding `shift` to the log hazard, with lambda as its log."""
+    values = np.array(baseline.natural(working))
+    if not baseline.has_multiplier:
+        return values
+    if baseline.parameters[0] == "lambda":
+        return np.append(np.log(values[0]) + shift, values[1:])
+    return baseline.natural(working + shift * np.eye(len(working))[0])

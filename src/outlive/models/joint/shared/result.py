@@ -1,0 +1,133 @@
+"""A fitted shared random effect model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outlive.data.visits import History, Visits
+from outlive.errors import DataError
+from outlive.models.joint.base import JointFit
+from outlive.models.joint.marker_fit import estimates_block
+from outlive.models.joint.shared import predict
+from outlive.models.joint.shared.draw import draw
+from outlive.models.joint.shared.hazard import SharedModel
+from outlive.models.joint.shared.search import solve
+from outlive.models.joint.simulate import Drawn
+from outlive.numerics.arrays import FloatArray
+from outlive.results.fit import from_rows, wald_table
+from outlive.results.table import Block
+from outlive.savable import savable
+
+_LINKS = {
+    "random_effects": "the subject's random effects",
+    "value": "the marker's current value",
+    "value+slope": "the marker's current value and slope",
+}
+
+
+@savable
+class SharedFit(JointFit):
+    """A shared random effect joint model.
+
+    `quadrature_error` is how far the log-likelihood moved when the quadrature was last refined.
+    """
+
+    model: SharedModel
+    quadrature_error: float
+
+    @property
+    def title(self) -> str:
+        return "Shared random effect joint model"
+
+    @property
+    def association(self) -> str:
+        """What the hazard follows: random_effects, value or value+slope."""
+        return self.model.association
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """Each subject's mean random effects, given their readings and outcome."""
+        visits = from_rows(self.visits, "random effects")
+        effects, _ = predict.given_outcomes(self.model, self.parameters, visits)
+        return pd.DataFrame(effects, visits.ids, list(self.layout.z_names))
+
+    def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """The event's covariates and the association. `lower` and `upper` bound the ratio."""
+        rows = np.r_[tuple(part for block in self.model.blocks for part in block[1:])]
+        return wald_table(self.coef.iloc[rows], self.se.iloc[rows], "hazard_ratio", level)
+
+    def loglik_without(self, columns: Sequence[str]) -> float:
+        visits = from_rows(self.visits, "a likelihood-ratio test")
+        allowed = [*self.coef.index[self.model.beta], *self.hazard_ratios().index]
+        if refused := [name for name in columns if name not in allowed]:
+            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
+        fixed = self.coef.index.isin(columns)
+        # Far from the estimate, the start that the information suggests can be a wild one.
+        start = np.where(fixed, 0, self.parameters)
+        return solve(self.model, visits, start, fixed).optimum.value
+
+    def headline(self) -> dict[str, Any]:
+        figures = {"association": self.association, "baseline": self.model.baselines[0].name}
+        return super().headline() | figures | {"quadrature_error": self.quadrature_error}
+
+    def summary(self) -> list[Block]:
+        table, model = self.table(), self.model
+        baselines = np.r_[tuple(block.baseline for block in model.blocks)]
+        hazards = "Cause-specific hazards" if len(self.causes) > 1 else "Hazard"
+        return [
+            self.formula,
+            self.layout.describe(self.sample, self.n_readings),
+            *self.cautions,
+            estimates_block(table.iloc[model.beta], f"Marker: {self.layout.marker_name}"),
+            estimates_block(
+                self.hazard_ratios(),
+                hazards,
+                f"The log hazard follows {_LINKS[self.association]}. Limits are for the ratio.",
+            ),
+            estimates_block(table.iloc[model.variance], "Variance components"),
+            estimates_block(table.iloc[baselines], "Baseline hazard", self._describe_baseline()),
+            self.describe_likelihood(),
+        ]
+
+    def _describe_baseline(self) -> str:
+        label, knots = self.model.baselines[0].label, self.model.knots
+        where = f", with knots at {', '.join(f'{t:.4g}' for t in knots)}" if len(knots) else ""
+        return f"The baseline is {label}{where}."
+
+    @property
+    def _variance(self) -> FloatArray:
+        return self.parameters[self.model.variance]
+
+    def _incidence(
+        self, parameters: FloatArray, history: History, landmark: float, times: FloatArray
+    ) -> FloatArray:
+        return predict.incidence(self.model, parameters, history, landmark, times)
+
+    def _trajectory(
+        self,
+        parameters: FloatArray,
+        history: History,
+        landmark: float,
+        x: FloatArray,
+        z: FloatArray,
+    ) -> tuple[FloatArray, FloatArray]:
+        mean, covariance = predict.given_survival(self.model, parameters, history, landmark)
+        level = x @ parameters[self.model.beta] + (z @ mean[..., None])[..., 0]
+        return level, (z @ covariance * z).sum(axis=2)
+
+    def _log_predictive(
+        self, parameters: FloatArray, visits: Visits, landmark: float
+    ) -> FloatArray:
+        return predict.log_predictive(self.model, parameters, visits, landmark)
+
+    def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
+        return draw(self.model, self.parameters, history, entry, self.last_time, rng)
+
+    def _fitted(self, visits: Visits) -> tuple[FloatArray, FloatArray]:
+        effects, _ = predict.given_outcomes(self.model, self.parameters, visits)
+        return visits.levels(self.parameters[self.model.beta], effects)
+
+    def _expected_events(self, visits: Visits) -> FloatArray:
+        return predict.given_outcomes(self.model, self.parameters, visits)[1]
