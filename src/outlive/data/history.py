@@ -69,6 +69,12 @@ class VisitLayout:
         names = dict.fromkeys([*self.fixed.variables, *self.random.variables])
         return [name for name in names if name != self.time and name not in self.varying]
 
+    @property
+    def baseline_variables(self) -> list[str]:
+        """Every covariate that has one value for each subject."""
+        names = [*self.constant, *self.event.variables, *self.membership.variables]
+        return list(dict.fromkeys(names))
+
     def describe(self, sample: Sample, n_readings: int) -> str:
         """The counts in a sentence or two."""
         events = f" and {sample.n_events:,} events" if self.outcome_text else ""
@@ -132,9 +138,9 @@ class VisitLayout:
             w, v = self.event.encode(table), self.membership.encode(table)
         table = table[constant]
         x, z = np.empty((0, len(self.x_names))), np.empty((0, len(self.z_names)))
-        unread = History(
-            self, linked.ids, table, w, v, np.empty(0, np.intp), *np.empty((2, 0)), x, z
-        )
+        none, empty = np.empty(0, np.intp), np.empty(0)
+        by_reading = none, empty, empty, x, z, none, frame.index[:0]
+        unread = History(self, linked.ids, table, w, v, *by_reading)
         if landmark is None:
             return unread
         return self._read(unread, linked.only(self._when(linked.frame) <= landmark))
@@ -159,9 +165,9 @@ class VisitLayout:
         when, owner = self._when(rows), linked.owner[used]
         x, z = (with_intercept(one, one.encode(rows)) for one in (self.fixed, self.random))
         order = np.lexsort((when, owner))
-        return replace(
-            unread, owner=owner[order], when=when[order], y=y[order], x=x[order], z=z[order]
-        )
+        parts = zip(_BY_READING, (when, y, x, z, np.flatnonzero(used), rows.index))
+        sorted_parts: dict[str, Any] = {name: part[order] for name, part in parts}
+        return replace(unread, owner=owner[order], **sorted_parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,8 +175,9 @@ class History:
     """Subjects' covariates and readings, without their outcomes.
 
     By subject: `ids`, `table` (the marker's constant covariates), and the matrices of the hazard
-    (`w`) and of class membership (`v`), which have no intercept. By reading, in order of `owner` and
-    then of `when` on the event's clock: `y`, and its fixed (`x`) and random (`z`) effects.
+    (`w`) and of class membership (`v`), which have no intercept. By reading, in order of `owner`
+    and then of `when` on the event's clock: `y`, its fixed (`x`) and random (`z`) effects, and its
+    place (`rows`) and label (`index`) in the user's table.
     """
 
     layout: VisitLayout
@@ -183,6 +190,8 @@ class History:
     y: FloatArray
     x: FloatArray
     z: FloatArray
+    rows: IntArray
+    index: pd.Index
 
     @property
     def n(self) -> int:
@@ -209,6 +218,11 @@ class History:
         for first in range(0, self.n, size):
             last = min(first + size, self.n)
             yield self if size >= self.n else self.take(np.arange(first, last))
+
+    def by_row(self, values: FloatArray) -> pd.Series:
+        """A value for each reading, in the order of the user's table and under its labels."""
+        order = np.argsort(self.rows)
+        return pd.Series(values[order], self.index[order])
 
     def levels(self, beta: FloatArray, effects: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Each reading's mean, without and with its subject's random effects."""
@@ -264,7 +278,7 @@ class History:
         return np.searchsorted(self.owner, np.arange(self.n + 1))
 
 
-_BY_READING = ("when", "y", "x", "z")
+_BY_READING = ("when", "y", "x", "z", "rows", "index")
 
 
 def readings(

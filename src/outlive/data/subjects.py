@@ -50,6 +50,16 @@ class Linked:
         """The same subjects, with some of their visits."""
         return self if rows.all() else replace(self, frame=self.frame[rows], owner=self.owner[rows])
 
+    def complete(self, names: Sequence[str]) -> tuple["Linked", pd.DataFrame]:
+        """The subjects who have a value of each of these columns, and those values."""
+        values = self.by_subject(list(dict.fromkeys(names)))
+        kept = values.notna().all(axis=1).to_numpy()
+        if not kept.any():
+            raise DataError(f"No subject has a value of each of {listed(values.columns, 12)}.")
+        rows, table = kept[self.owner], None if self.table is None else self.table[kept]
+        owner = (kept.cumsum() - 1)[self.owner[rows]]
+        return Linked(self.frame[rows], owner, self.ids[kept], table), values[kept]
+
     def has(self, name: str) -> bool:
         """Whether either table has this column."""
         return has_column(self.frame, name) or self._in_table(name)

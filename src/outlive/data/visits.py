@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +23,7 @@ from outlive.data.subjects import Linked, refuse_subjects, rows_are_subjects
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
 
-__all__ = ["History", "VisitLayout", "Visits", "prepare_visits"]
+__all__ = ["History", "VisitLayout", "Visits", "prepare_visits", "read_visits"]
 
 MOST_RANDOM_EFFECTS = 10
 MOST_CROSS_PRODUCTS = 200_000_000
@@ -32,35 +32,21 @@ MOST_CROSS_PRODUCTS = 200_000_000
 
 @dataclass(frozen=True, eq=False)
 class Visits(History):
-    """Histories with their outcomes. Without an event, everyone is censored at time 0.
-
-    `rows` and `index` give each reading's position and label in the user's table.
-    """
+    """Histories with their outcomes. Without an event, everyone is censored at time 0."""
 
     outcome: Outcome
     sample: Sample
-    rows: IntArray
-    index: pd.Index
 
     @cached_property
     def events(self) -> FloatArray:
         """1 where a subject (a row) had the event of a cause (a column), and otherwise 0."""
         return _events(self.outcome)
 
-    def by_row(self, values: FloatArray) -> pd.Series:
-        """A value for each reading, in the order of the user's table and under its labels."""
-        order = np.argsort(self.rows)
-        return pd.Series(values[order], self.index[order])
-
     def _parts(self, subjects: IntArray, rows: IntArray) -> dict[str, Any]:
         outcome = self.outcome.take(subjects)
         counts = _counts(outcome, self.y[rows])
         own = {"outcome": outcome, "sample": replace(self.sample, **counts)}
-        return (
-            super()._parts(subjects, rows)
-            | own
-            | {"rows": self.rows[rows], "index": self.index[rows]}
-        )
+        return super()._parts(subjects, rows) | own
 
 
 def prepare_visits(
@@ -79,8 +65,8 @@ def prepare_visits(
     """Check the formulas of a mixed or a joint model against the visits.
 
     A visit that misses part of its reading is skipped. With an `event`, a subject who misses the
-    outcome or a baseline covariate is dropped, and one with no reading stays. `random` is by default
-    an intercept and a slope in `time`. `ol.joint_shared` describes the other arguments.
+    outcome or a baseline covariate is dropped, and one with no reading stays. `random` is by
+    default an intercept and a slope in `time`. `ol.joint_shared` describes the other arguments.
     """
     if event is not None and not isinstance(time, str):
         raise DataError("Give time=, the column that says when each reading was taken.")
@@ -149,10 +135,26 @@ def prepare_visits(
         n_skipped=int((~used & (place[linked.owner] >= 0)).sum()),
     )
     w = v if cohort is None else cohort.x
-    by_reading = owner, when, y, x, z
-    return Visits(
-        layout, ids, table, w, v, *by_reading, outcome, sample, positions[order], rows.index
-    )
+    by_reading = owner, when, y, x, z, positions[order], rows.index
+    return Visits(layout, ids, table, w, v, *by_reading, outcome, sample)
+
+
+def read_visits(
+    layout: VisitLayout, causes: Sequence[str], data: DataSource, subjects: DataSource | None = None
+) -> Visits:
+    """Other subjects, encoded as a joint model's own were. Those that a fit would drop are too."""
+    left = LeftSide.parse(layout.outcome_text)
+    everyone = Linked.of(data, layout.subject, subjects)
+    linked, table = everyone.complete([*left.variables, *layout.baseline_variables])
+    history = layout.history(linked.frame, np.inf, linked.table)
+    with rows_are_subjects():
+        outcome, _ = left.read(table, causes or None)
+    _require_in_follow_up(history.ids, history.owner, history.when, outcome, layout.require_clock())
+    lost = len(everyone.ids) - history.n
+    missing = {"the outcome or a covariate": lost} if lost else {}
+    sample = Sample(**_counts(outcome, history.y), n_dropped=lost, missing=missing)
+    parts = {field.name: getattr(history, field.name) for field in fields(History)}
+    return Visits(**parts, outcome=outcome, sample=sample)
 
 
 def _right(formula: str, name: str, subject: str | None = None) -> str:
@@ -249,7 +251,7 @@ def _require_repeats(marker: str, y: FloatArray, owner: IntArray) -> None:
 def _require_within_limits(n: int, fixed: int, random: int) -> None:
     if random > MOST_RANDOM_EFFECTS:
         raise DataError(
-            f"random gives {random} random effects, and the limit is {MOST_RANDOM_EFFECTS}: use fewer."
+            f"random gives {random} effects, and the limit is {MOST_RANDOM_EFFECTS}: use fewer."
         )
     most = int(np.sqrt(MOST_CROSS_PRODUCTS / n))
     if fixed + random > most:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from outlive.data.columns import as_label, match_label, quoted
 from outlive.data.read import DataSource
-from outlive.data.visits import History, Visits
+from outlive.data.visits import History, Visits, read_visits
 from outlive.errors import DataError
 from outlive.models.joint.marker_fit import MarkerFit, estimates_table, marker_fields
 from outlive.models.joint.simulate import Drawn, simulate_cohort
@@ -65,7 +65,7 @@ class JointFit(MarkerFit):
         """
         history, start = self._history(visits, landmark, subjects)
         ends = np.array([start + _one_time(window, "window")])
-        risk = self._risk(self.parameters, history, start, ends, self._cause_columns(cause))
+        risk = self._risk(self.parameters, history, start, ends, self.cause_columns(cause))
         return pd.Series(risk[:, 0], history.ids, name="risk")
 
     def risk_curves(
@@ -80,7 +80,7 @@ class JointFit(MarkerFit):
     ) -> Curves:
         """`predict_risk` with intervals, in a column for each window."""
         history, start = self._history(visits, landmark, subjects)
-        spans, columns = check_times(windows, "windows"), self._cause_columns(cause)
+        spans, columns = check_times(windows, "windows"), self.cause_columns(cause)
         free, lower, upper = self._free_of(history, start, start + spans, columns, level)
         label = f"Cumulative incidence of cause {cause}" if len(self.causes) > 1 else "Risk"
         return Curves.from_arrays(
@@ -142,7 +142,7 @@ class JointFit(MarkerFit):
         level: float = 0.95,
         subjects: DataSource | None = None,
     ) -> Curves:
-        """`predict_marker` with intervals for the true level. A reading adds an error of `sigma`."""
+        """`predict_marker` with intervals for the true level, to which a reading adds an error."""
         history, start = self._history(visits, landmark, subjects)
         when = check_times(times)
         x, z = history.designs_at(when)
@@ -161,7 +161,7 @@ class JointFit(MarkerFit):
         if self._kind(kind, "martingale") != "martingale":
             return super().residuals(kind)
         visits = from_rows(self.visits, "residuals")
-        columns = slice(None) if cause is None else self._cause_columns(cause)
+        columns = slice(None) if cause is None else self.cause_columns(cause)
         residuals = visits.events - self._expected_events(visits)
         return pd.Series(residuals[:, columns].sum(axis=1), visits.ids, name="martingale")
 
@@ -173,6 +173,21 @@ class JointFit(MarkerFit):
         """
         layout, last = self.layout, self.last_time
         return simulate_cohort(layout, self.causes, self.sigma, last, self._draw, data, rng)
+
+    def read_visits(self, data: DataSource, subjects: DataSource | None = None) -> Visits:
+        """Other subjects with their outcomes, as checked arrays, to validate the model on."""
+        return read_visits(self.layout, self.causes, data, subjects)
+
+    def log_predictive(self, visits: Visits, landmark: float) -> FloatArray:
+        """The log density of each outcome, given survival to the landmark and readings by then.
+
+        Every subject of `visits` must be at risk at the landmark.
+        """
+        return self._log_predictive(self.parameters, visits, landmark)
+
+    @abstractmethod
+    def refit(self, visits: Visits, seed: int = 0) -> "JointFit":
+        """The same model, fitted to other subjects."""
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | ({"causes": self.causes} if self.causes else {})
@@ -202,10 +217,7 @@ class JointFit(MarkerFit):
     def _log_predictive(
         self, parameters: FloatArray, visits: Visits, landmark: float
     ) -> FloatArray:
-        """The log density of each outcome, given survival to the landmark and readings by then.
-
-        Every subject of `visits` is at risk at the landmark.
-        """
+        """`log_predictive` at any parameters."""
 
     @abstractmethod
     def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
@@ -223,7 +235,8 @@ class JointFit(MarkerFit):
             return visits.until(-np.inf if start is None else start), start or 0.0
         return self.layout.history(visits, start, subjects), start or 0.0
 
-    def _cause_columns(self, cause: Any) -> slice:
+    def cause_columns(self, cause: Any) -> slice:
+        """Which of the causes a risk is for. Where causes compete, one must be named."""
         if cause is None and len(self.causes) < 2:
             return slice(None)
         if not self.causes:

@@ -120,7 +120,8 @@ def singular_caution(visits: Visits, variance: FloatArray) -> tuple[Caution, ...
         return ()
     return (
         Caution(
-            text="The covariance of the random effects is singular (a variance of 0 or a correlation "
-            "of ±1), so its intervals are not reliable. Fewer random effects would fit as well."
+            text="The covariance of the random effects is singular (a variance of 0 or a "
+            "correlation of ±1), so its intervals are not reliable. Fewer random effects would "
+            "fit as well."
         ),
     )

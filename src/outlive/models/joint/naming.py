@@ -6,6 +6,11 @@ from outlive.families.baseline import Baseline
 from outlive.numerics.arrays import FloatArray
 
 
+def cause_tags(causes: tuple[str, ...]) -> list[str]:
+    """What tells one cause's parameters from another's, such as "[2]"."""
+    return [f"[{cause}]" for cause in causes] if len(causes) > 1 else [""]
+
+
 def baseline_names(baseline: Baseline, tag: str = "") -> list[str]:
     """Names for `baseline_values`. `tag`, such as "[2]", tells one cause from another."""
     special = {"lambda": f"event{tag}:Intercept", "rho": f"shape{tag}"}

@@ -31,7 +31,8 @@ def simulate_cohort(
 ) -> pd.DataFrame:
     """`data` with new readings and outcomes, without the subjects whom a fit would drop."""
     left = LeftSide.parse(layout.outcome_text)
-    linked, table = _complete(layout, left, data)
+    everyone = Linked.of(data, layout.subject)
+    linked, table = everyone.complete([*left.variables, *layout.baseline_variables])
     with rows_are_subjects():
         outcome, _ = left.read(table, causes or None)
     beta, effects, event_time, cause = draw(layout.history(linked.frame, None), outcome.start, rng)
@@ -60,20 +61,6 @@ def simulate_cohort(
     for name, values in columns.items():
         frame[find_column(frame, name).name if has_column(frame, name) else name] = values
     return frame
-
-
-def _complete(
-    layout: VisitLayout, left: LeftSide, data: pd.DataFrame
-) -> tuple[Linked, pd.DataFrame]:
-    """The visits and the one row each of the subjects who have an outcome and covariates."""
-    names = [*left.variables, *layout.constant]
-    names += [*layout.event.variables, *layout.membership.variables]
-    linked = Linked.of(data, layout.subject)
-    table = linked.by_subject(list(dict.fromkeys(names)))
-    complete = table.notna().all(axis=1).to_numpy()
-    if not complete.any():
-        raise DataError("No subject has a follow-up time, an event flag and every covariate.")
-    return Linked.of(data[complete[linked.owner]], layout.subject), table[complete]
 
 
 def _schedule(

@@ -13,7 +13,7 @@ from outlive.families.registry import choose, get_baseline
 from outlive.models.joint.base import joint_fields
 from outlive.models.joint.marker import variance_components, variance_names
 from outlive.models.joint.marker_fit import singular_caution
-from outlive.models.joint.naming import baseline_names, baseline_values
+from outlive.models.joint.naming import baseline_names, baseline_values, cause_tags
 from outlive.models.joint.shared.hazard import SharedModel
 from outlive.models.joint.shared.result import SharedFit
 from outlive.models.joint.shared.search import Solution, set_up, solve
@@ -87,6 +87,7 @@ def fit_shared(
     return SharedFit(
         **joint_fields(visits, optimum, _names(model, visits), values, slopes),
         model=model,
+        family=family,
         quadrature_error=solution.loglik_error,
         cautions=singular_caution(visits, optimum.x[model.variance]) + _rough(solution),
     )
@@ -115,8 +116,7 @@ def _names(model: SharedModel, visits: Visits) -> list[str]:
     layout, causes = visits.layout, visits.outcome.causes or ()
     links = model.association.split("+") if model.follows_marker else layout.z_names
     names = [f"marker:{name}" for name in layout.x_names] + variance_names(layout.z_names)
-    tags = [f"[{cause}]" for cause in causes] if len(causes) > 1 else [""]
-    for tag, baseline in zip(tags, model.baselines):
+    for tag, baseline in zip(cause_tags(causes), model.baselines):
         names += baseline_names(baseline, tag)
         names += [f"event{tag}:{name}" for name in layout.w_names]
         names += [f"association{tag}:{name}" for name in links]

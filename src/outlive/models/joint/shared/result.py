@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outlive.data.design import Design
 from outlive.data.visits import History, Visits
 from outlive.errors import DataError
+from outlive.families.baseline import Baseline
 from outlive.models.joint.base import JointFit
 from outlive.models.joint.marker_fit import estimates_block
+from outlive.models.joint.naming import cause_tags
 from outlive.models.joint.shared import predict
 from outlive.models.joint.shared.draw import draw
 from outlive.models.joint.shared.hazard import SharedModel
@@ -31,10 +34,12 @@ _LINKS = {
 class SharedFit(JointFit):
     """A shared random effect joint model.
 
+    `family` is the baseline as it was asked for, and `model` holds it as set to the data.
     `quadrature_error` is how far the log-likelihood moved when the quadrature was last refined.
     """
 
     model: SharedModel
+    family: Baseline
     quadrature_error: float
 
     @property
@@ -67,6 +72,20 @@ class SharedFit(JointFit):
         # Far from the estimate, the start that the information suggests can be a wild one.
         start = np.where(fixed, 0, self.parameters)
         return solve(self.model, visits, start, fixed).optimum.value
+
+    def refit(self, visits: Visits, seed: int = 0) -> "SharedFit":
+        from outlive.models.joint.shared.fit import fit_shared
+
+        return fit_shared(visits, self.association, self.family)
+
+    def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
+        """Each formula's design, with the name in `coef` of each of its columns."""
+        designs = {"marker": self.layout.fixed}
+        designs |= {f"event{tag}": self.layout.event for tag in cause_tags(self.causes)}
+        return {
+            part: (design, [f"{part}:{column}" for column in design.columns])
+            for part, design in designs.items()
+        }
 
     def headline(self) -> dict[str, Any]:
         figures = {"association": self.association, "baseline": self.model.baselines[0].name}

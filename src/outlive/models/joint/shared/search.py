@@ -1,6 +1,7 @@
 """From the separate models to the joint maximum, with the quadrature checked there."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def solve(
         rough = climb(visits.take(np.arange(0, visits.n, visits.n // _FEW)), RULES[0], start, 0.1)
         start = rough.x if rough.converged else start
     optimum = climb(visits, RULES[0], start, 1e-2)
-    for rule, finer in zip(RULES[1:], RULES[2:]):
+    for rule, finer in pairwise(RULES[1:]):
         optimum = climb(visits, rule, optimum.x, 1e-5)
         value, gradient, _ = Likelihood(model, visits, origin, finer)(optimum.x)
         step = optimum.covariance @ gradient
