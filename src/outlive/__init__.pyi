@@ -20,7 +20,7 @@ from .families.custom import CustomBaseline as CustomBaseline
 from .families.flexible import Piecewise as Piecewise
 from .families.flexible import Spline as Spline
 from .families.xgamma_distribution import XGammaDistribution as XGammaDistribution
-from .models.aft import aft as aft
+from .models.aft.fit import aft as aft
 from .models.bayes.fit import bayes_aft as bayes_aft
 from .models.bayes.priors import GammaPrior as GammaPrior
 from .models.bayes.priors import PCPrior as PCPrior
@@ -41,6 +41,7 @@ from .workflow.compare import compare as compare
 from .workflow.contrast import contrast as contrast
 from .workflow.impute import impute as impute
 from .workflow.pool import pool as pool
+from .workflow.rank_frailty import rank_frailty as rank_frailty
 from .workflow.simulate import simulate as simulate
 from .workflow.simulation_study import simulation_study as simulation_study
 from .workflow.stated import StatedModel as StatedModel

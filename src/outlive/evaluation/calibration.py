@@ -151,7 +151,8 @@ def _smooth(
     """A spline with three knots, or the line if that cannot be fitted; and the ICI."""
     if line is None:
         return pd.DataFrame({"predicted": [], "observed": []}), np.nan
-    grid = np.linspace(*np.quantile(-np.expm1(-np.exp(scale)), [0.01, 0.99]), 100)
+    lowest, highest = np.quantile(-np.expm1(-np.exp(scale)), [0.01, 0.99]).tolist()
+    grid = np.linspace(lowest, highest, 100)
     points = np.append(scale, _log_log(grid))
     fitted, knots = line.risk(points[:, None]), np.quantile(scale, [0.1, 0.5, 0.9])
     if (np.diff(knots) > 0).all():

@@ -94,6 +94,7 @@ def describe(
     variables = _covariates(
         right_text, frame, [*(left.variables if left else []), *filter(None, [by])]
     )
+    covariates = list(variables)
     groups = None if by is None else _named(to_groups(find_column(frame, by)))
     if left is not None:
         follow_up, ending = _outcome(left, frame, causes)
@@ -110,7 +111,9 @@ def describe(
     if not variables:
         raise DataError(" ".join([f"'{formula}' names no column to describe.", *notes]))
     rows = [row for name, values in variables.items() for row in _rows(name, values, members)]
-    tested = variables.items() if tests and len(members) > 2 else ()
+    # Follow-up is censored, so the log-rank test is the one for the outcome.
+    tested = [(name, variables[name]) for name in covariates if name in variables]
+    tested = tested if tests and len(members) > 2 else []
     return Description(
         sizes=pd.Series({group: int(own.sum()) for group, own in members.items()}),
         statistics=pd.DataFrame(rows, columns=["variable", "level", "group", *_NUMBERS]),

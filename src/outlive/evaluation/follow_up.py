@@ -94,7 +94,8 @@ class FollowUp:
         `sensitivity[i]` is the statistic's derivative in log `inverse_censoring[position[i]]`.
         """
         table = self.table
-        loading = tail_sums(np.bincount(position, sensitivity, len(table.time) + 1))[1:]
+        by_position = np.bincount(position, sensitivity, len(table.time) + 1)
+        loading = tail_sums(by_position.astype(float, copy=False))[1:]
         remaining = np.append(table.at_risk[1:], 0.0)
         leaving = ratio(loading, remaining + table.censored)
         staying = np.concatenate(([0.0], np.cumsum(ratio(leaving * table.censored, remaining))))

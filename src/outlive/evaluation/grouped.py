@@ -40,6 +40,7 @@ class Grouped:
         own = [piece.expression.text for term in right.terms for piece in term]
         names = list(dict.fromkeys(own + [one.text for one in right.strata]))
         width = len(set(own)) if stratified else len(names)
+        apart = [names.index(one.text) for one in right.strata] if stratified else []
         # As strata, numbers and text alike become levels, and a single level is allowed.
         cells = f"strata({', '.join(names)})" if names else "1"
         cohort = prepare(f"{left} ~ {cells}", as_frame(data), causes=causes, estimate=False)
@@ -57,7 +58,7 @@ class Grouped:
                 f"'{text}' makes {len(groups):,} groups, and the limit is {MOST_GROUPS}. Cut a "
                 "measurement into groups, such as I(age > 65), or model it with ol.cox."
             )
-        stratum_of = np.unique(by_cell[:, width:], axis=0, return_inverse=True)[1]
+        stratum_of = np.unique(by_cell[:, apart], axis=0, return_inverse=True)[1]
         self.codes: IntArray = group_of.ravel()[cohort.strata_codes]
         self.strata: IntArray = stratum_of.ravel()[cohort.strata_codes]
         self.labels = [

@@ -150,7 +150,7 @@ class Inputs:
             )
         self._index = own
 
-    def _refuse(self, bad: BoolArray, name: str, fault: str, remedy: str) -> None:
+    def _refuse(self, bad: Any, name: str, fault: str, remedy: str) -> None:
         index = pd.RangeIndex(self.n) if self._index is None else self._index
         refuse(index, bad, f"{name} {fault}", remedy)
 

@@ -14,11 +14,16 @@ from outlive.numerics.optimize import Derivatives, maximize
 
 
 class Recalibration(NamedTuple):
-    """log(-log(1 - risk)) = intercept + x coef, and the standard error of the first coefficient."""
+    """log(-log(1 - risk)) = intercept + x coef. `covariance` has the intercept first."""
 
     intercept: float
     coef: FloatArray
-    se: float
+    covariance: FloatArray
+
+    @property
+    def se(self) -> float:
+        """The standard error of the first coefficient."""
+        return float(np.sqrt(self.covariance[1, 1]))
 
     def risk(self, x: FloatArray) -> FloatArray:
         """The fitted risk of each row."""
@@ -44,9 +49,16 @@ def _cox(follow_up: FollowUp, x: FloatArray, horizon: float) -> Recalibration | 
     best = model.fit()
     if best.aliased.any() or best.infinite.any():
         return None
-    hazards = model.at(best.coef).hazards
-    intercept = np.log(hazards.jumps.sum()) - hazards.shift[0] - model.centre @ best.coef
-    return Recalibration(float(intercept), best.coef, float(best.se[0]))
+    state = model.at(best.coef)
+    hazards, total = state.hazards, state.hazards.jumps.sum()
+    intercept = np.log(total) - hazards.shift[0] - model.centre @ best.coef
+    gradient = np.vstack(
+        [-state.mean_jumps().sum(axis=0) / total - model.centre, np.eye(x.shape[1])]
+    )
+    covariance = gradient @ best.covariance @ gradient.T
+    ties = 1 + 2 * hazards.share * hazards.odds + hazards.share**2 * hazards.odds_squared
+    covariance[0, 0] += (hazards.breslow / hazards.at_risk * ties).sum() / total**2
+    return Recalibration(float(intercept), best.coef, covariance)
 
 
 def _binomial(follow_up: FollowUp, x: FloatArray, horizon: float) -> Recalibration | None:
@@ -67,5 +79,6 @@ def _binomial(follow_up: FollowUp, x: FloatArray, horizon: float) -> Recalibrati
     best = maximize(derivatives, start)
     if not best.converged:
         return None
-    pull = by_row(best.x)[1] * (design @ best.covariance[1]) * state.total
-    return Recalibration(float(best.x[0]), best.x[1:], censored_mean(follow_up, state, pull).se)
+    pulls = by_row(best.x)[1] * (best.covariance @ design.T) * state.total
+    influence = np.array([censored_mean(follow_up, state, pull).influence for pull in pulls])
+    return Recalibration(float(best.x[0]), best.x[1:], influence @ influence.T)

@@ -31,7 +31,7 @@ class RiskTable:
 
     def survival(self) -> FloatArray:
         """Kaplan-Meier estimate."""
-        return np.cumprod(1 - self.hazard)
+        return np.cumprod(1.0 - self.hazard, dtype=float)
 
     def greenwood(self) -> FloatArray:
         """Variance of the logarithm of the Kaplan-Meier estimate, while that is above zero."""
@@ -48,7 +48,9 @@ class RiskTable:
 
     def censoring_survival(self) -> FloatArray:
         """Probability of remaining uncensored. At a tied time, events leave before censorings."""
-        return np.cumprod(np.maximum(1 - ratio(self.censored, self.at_risk - self.events), 0))
+        return np.cumprod(
+            (1.0 - ratio(self.censored, self.at_risk - self.events)).clip(0), dtype=float
+        )
 
     def cause_hazard(self, of_cause: FloatArray | BoolArray) -> FloatArray:
         """The hazard of one cause; `of_cause` is each row's weight if it failed from it, else 0."""
