@@ -1,0 +1,1 @@
+"""Bayesian accelerated failure time models, by nested Laplace approximations."""

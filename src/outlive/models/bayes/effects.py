@@ -1,0 +1,169 @@
+"""How each kind of frailty is integrated out of its cluster's likelihood.
+
+Everything here is a function of the standardised residuals `w` and of the frailty's `spread`: the
+sd of a gamma frailty, or that of a Gaussian effect in units of sigma. Densities are those of `w`.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import betaln, digamma, gammaln, zeta
+
+from outlive.families.closed_laws import GammaFrailty
+from outlive.families.log_time import EXTREME_VALUE, LOGISTIC, NORMAL, ErrorLaw
+from outlive.models.bayes.rows import Rows
+from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.optimize import Derivatives
+
+_LARGEST_EXPONENT = 300.0  # Its square must stay finite.
+
+
+class Given(NamedTuple):
+    """Averages over the frailties given the data, with a first axis of parameter values.
+
+    For each row, with l its log-likelihood given its frailty: the `mean` and `variance` of l, the
+    mean `likelihood`, the `surprise` (one over the row's likelihood given its cluster's other
+    rows), and the chance, given those rows, of `failing` by its time. `effect` is the mean of each
+    cluster's Gaussian effect in units of sigma, or of its log frailty.
+    """
+
+    loglik: FloatArray
+    mean: FloatArray
+    variance: FloatArray
+    likelihood: FloatArray
+    surprise: FloatArray
+    failing: FloatArray
+    effect: FloatArray
+
+
+class Effect(ABC):
+    """A kind of frailty, on one family of survival times."""
+
+    shifts_time: ClassVar[bool] = False
+    """Whether the frailty is added to log time, so that its sd is `spread` times sigma."""
+
+    def __init__(self, law: ErrorLaw) -> None:
+        self.law = law
+
+    @abstractmethod
+    def derivatives(self, rows: Rows, w: FloatArray, spread: float) -> Derivatives:
+        """The log-likelihood, with its gradient and Hessian in theta."""
+
+    @abstractmethod
+    def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
+        """For a row of `w` and an entry of `spread` per parameter value."""
+
+    def at_effect(self, event: BoolArray, w: FloatArray, effect: FloatArray) -> FloatArray:
+        """Each row's log-likelihood when its frailty is known."""
+        w, log_frailty = (w - effect, 0.0) if self.shifts_time else (w, effect)
+        log_hazard, hazard = self._hazards(event, w)
+        return log_hazard + event * log_frailty - hazard * np.exp(log_frailty)
+
+    def _hazards(self, event: BoolArray, w: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The log hazard at events (0 elsewhere), and the cumulative hazard."""
+        w = np.minimum(w, _LARGEST_EXPONENT)
+        log_hazard = np.zeros_like(w)
+        log_hazard[..., event] = self.law.log_hazard(w[..., event])[0]
+        return log_hazard, self.law.cumulative_hazard(w)[0]
+
+
+class NoEffect(Effect):
+    """Independent rows."""
+
+    def derivatives(self, rows: Rows, w: FloatArray, spread: float) -> Derivatives:
+        terms = zip(self.law.log_hazard(w), self.law.cumulative_hazard(w))
+        value, first, second = (rows.event * log_hazard - hazard for log_hazard, hazard in terms)
+        return float(value.sum()), first @ rows.design, (rows.design.T * second) @ rows.design
+
+    def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
+        log_hazard, hazard = self._hazards(rows.event, w)
+        value = log_hazard - hazard
+        likelihood = np.exp(np.maximum(value, -_LARGEST_EXPONENT))
+        none, failing = np.zeros((len(w), 1)), -np.expm1(-hazard)
+        return Given(value.sum(axis=1), value, none, likelihood, 1 / likelihood, failing, none)
+
+
+class GammaEffect(Effect):
+    """A gamma frailty on the hazard. It is still gamma given any rows, so all is in closed form."""
+
+    def derivatives(self, rows: Rows, w: FloatArray, spread: float) -> Derivatives:
+        log_hazard = [rows.event * term for term in self.law.log_hazard(w)]
+        hazard, design = self.law.cumulative_hazard(w), rows.design
+        moment = GammaFrailty().log_moment(rows.events, rows.by_cluster(hazard[0]), spread**2)
+        first, second = (log_hazard[k] + moment.ds[rows.cluster] * hazard[k] for k in (1, 2))
+        slopes = rows.by_cluster(design * hazard[1][:, None], axis=0)
+        hessian = (design.T * second) @ design + (slopes.T * moment.dss) @ slopes
+        return float(log_hazard[0].sum() + moment.value.sum()), first @ design, hessian
+
+    def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
+        event, cluster, prior = rows.event, rows.cluster, spread[:, None] ** -2.0
+        log_hazard, hazard = self._hazards(event, w)
+        exposure = rows.by_cluster(hazard)
+        # Special functions of the shape are taken once for each number of events.
+        counts, which = np.unique(rows.events, return_inverse=True)
+        shapes, some = prior + counts, np.maximum(counts, 1)
+        log_rising = (counts > 0) * (gammaln(some) - betaln(prior, some) - some * np.log(prior))
+        by_cluster = log_rising[:, which] - shapes[:, which] * np.log1p(exposure / prior)
+        log_frailty = digamma(shapes)[:, which] - np.log(prior + exposure)
+        shape, rate = shapes[:, which[cluster]], (prior + exposure)[:, cluster]
+        share = hazard / rate
+        mean = log_hazard + event * log_frailty[:, cluster] - shape * share
+        variance = shape * share**2 + event * (zeta(2, shapes)[:, which[cluster]] - 2 * share)
+        likelihood = np.exp(log_hazard - (shape + event) * np.log1p(share))
+        likelihood *= np.where(event, shape / rate, 1.0)
+        other_shape, other_rate = shape - event, np.maximum(rate - hazard, prior)
+        log_survival = -other_shape * np.log1p(hazard / other_rate)
+        surprise = np.exp(np.minimum(-log_survival - log_hazard, _LARGEST_EXPONENT))
+        surprise *= np.where(event, rate / other_shape, 1.0)
+        loglik = log_hazard.sum(axis=1) + by_cluster.sum(axis=1)
+        failing = -np.expm1(log_survival)
+        return Given(loglik, mean, variance, likelihood, surprise, failing, log_frailty)
+
+    def shape_and_rate(
+        self, rows: Rows, w: FloatArray, spread: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Those of each cluster's frailty, given its rows."""
+        prior = spread[:, None] ** -2.0
+        return prior + rows.events, prior + rows.by_cluster(self._hazards(rows.event, w)[1])
+
+
+class GaussianEffect(Effect):
+    """A normal effect on log time, integrated numerically in each cluster."""
+
+    shifts_time = True
+
+    def __init__(self, law: ErrorLaw) -> None:
+        super().__init__(law)
+        self.code = [EXTREME_VALUE, NORMAL, LOGISTIC].index(law)
+
+    def derivatives(self, rows: Rows, w: FloatArray, spread: float) -> Derivatives:
+        from outlive.models.bayes.quadrature import integrate_derivatives
+
+        value, first, second, between = integrate_derivatives(
+            self.code, w, rows.event, rows.bounds, spread, rows.design
+        )
+        return value, first @ rows.design, (rows.design.T * second) @ rows.design + between
+
+    def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
+        loglik, by_row, cumulants = self._integrate(rows, w, spread)
+        mean, variance, likelihood, surprise, failing = by_row
+        return Given(loglik, mean, variance, likelihood, surprise, failing, cumulants[0])
+
+    def cumulants(self, rows: Rows, w: FloatArray, spread: FloatArray) -> FloatArray:
+        """The first three of each cluster's effect: a (3, values, clusters) array."""
+        return self._integrate(rows, w, spread)[2]
+
+    def _integrate(
+        self, rows: Rows, w: FloatArray, spread: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        from outlive.models.bayes.quadrature import integrate_rows
+
+        return integrate_rows(self.code, w, rows.event, rows.bounds, np.ascontiguousarray(spread))
+
+
+EFFECTS: dict[str, type[Effect]] = {
+    "none": NoEffect,
+    "gamma": GammaEffect,
+    "gaussian": GaussianEffect,
+}
