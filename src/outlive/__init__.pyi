@@ -28,7 +28,9 @@ from .models.bayes.priors import Priors as Priors
 from .models.cox.fit import cox as cox
 from .models.cox.stepwise import stepwise as stepwise
 from .models.frailty.fit import frailty as frailty
+from .models.joint.accuracy.compare import landmark_accuracy as landmark_accuracy
 from .models.joint.latent.fit import joint_latent as joint_latent
+from .models.joint.latent.table import class_table as class_table
 from .models.joint.mixed import mixed as mixed
 from .models.joint.shared.fit import joint_shared as joint_shared
 from .numerics.parallel import use_scheduler as use_scheduler

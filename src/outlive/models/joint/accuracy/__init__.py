@@ -1,0 +1,1 @@
+"""How well joint models predict, landmark by landmark."""

@@ -1,0 +1,125 @@
+"""Every model's prediction for every subject at each landmark, from fits that left them out."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from outlive.data.visits import Visits
+from outlive.errors import ConvergenceError
+from outlive.models.joint.accuracy.landmark_cox import LandmarkCox
+from outlive.models.joint.base import JointFit
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.numerics.parallel import Failure, attempt, parallel_map
+
+COX = "landmark Cox"
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What to predict. The `fits` were made on `visits`, and are judged on `judged`."""
+
+    fits: Mapping[str, JointFit]
+    visits: Mapping[str, Visits]
+    judged: Mapping[str, Visits]
+    landmarks: FloatArray
+    window: float
+    cause: int
+    seed: int
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.fits, COX]
+
+    def data(self, model: str) -> tuple[Visits, Visits]:
+        """A model's own subjects and those it is judged on. Cox has the first fit's."""
+        name = self.models[0] if model == COX else model
+        return self.visits[name], self.judged[name]
+
+
+class Forecast(NamedTuple):
+    """One model's predictions by landmark and subject; NaN for those not at risk."""
+
+    risk: FloatArray
+    log_density: FloatArray
+    notes: tuple[str, ...] = ()
+
+
+def at_risk(visits: Visits, landmark: float, *, inclusive: bool = False) -> BoolArray:
+    """Who has entered by the landmark and is followed beyond it (or to it, if `inclusive`)."""
+    outcome = visits.outcome
+    followed = outcome.time >= landmark if inclusive else outcome.time > landmark
+    return followed if outcome.start is None else followed & (outcome.start <= landmark)
+
+
+def assign_folds(visits: Visits, folds: int, seed: int) -> IntArray:
+    """Each subject's fold, with each cause's events spread evenly."""
+    kinds = visits.events @ np.arange(1, visits.events.shape[1] + 1)
+    order = np.lexsort((np.random.default_rng(seed).random(visits.n), kinds))
+    return np.argsort(order) % folds
+
+
+def forecasts(task: Task, folds: int, n_jobs: int) -> dict[str, Forecast | Failure]:
+    """By model. With no `folds` nothing is refitted. A model that fails in a fold has failed."""
+    fold = assign_folds(task.data(COX)[0], folds, task.seed) if folds else None
+    held = [None] if fold is None else [fold == k for k in range(folds)]
+    plan = [(name, out) for name in task.models for out in held]
+    parts = parallel_map(attempt(_forecast), plan, shared=task, n_jobs=n_jobs, label="Predicting")
+    return {
+        name: _joined(parts[k * len(held) : (k + 1) * len(held)])
+        for k, name in enumerate(task.models)
+    }
+
+
+def _joined(parts: list[Forecast | Failure]) -> Forecast | Failure:
+    done = [part for part in parts if isinstance(part, Forecast)]
+    if len(done) < len(parts):
+        return next(part for part in parts if isinstance(part, Failure))
+    risks, densities, notes = zip(*done)
+    return Forecast(np.fmax.reduce(risks), np.fmax.reduce(densities), sum(notes, ()))
+
+
+def _forecast(task: Task, job: tuple[str, BoolArray | None]) -> Forecast:
+    name, held = job
+    visits, judged = task.data(name)
+    train = visits if held is None else visits.take(np.flatnonzero(~held))
+    fit, notes = task.fits.get(name), tuple[str, ...]()
+    if fit is not None and held is not None:
+        refitted = fit.refit(train, task.seed)
+        notes = () if refitted.title == fit.title else (refitted.title,)
+        fit = refitted
+    risk, log_density = np.full((2, len(task.landmarks), judged.n), np.nan)
+    for k, landmark in enumerate(task.landmarks):
+        wanted = at_risk(judged, landmark, inclusive=True)
+        places = np.flatnonzero(wanted if held is None else wanted & held)
+        if len(places):
+            test = judged.take(places)
+            both = (
+                _by_cox(task, train, test, landmark)
+                if fit is None
+                else _by_fit(task, fit, test, landmark)
+            )
+            risk[k, places], log_density[k, places] = both
+    return Forecast(risk, log_density, notes)
+
+
+def _by_fit(
+    task: Task, fit: JointFit, test: Visits, landmark: float
+) -> tuple[FloatArray, FloatArray]:
+    cause = fit.causes[task.cause] if fit.causes else None
+    risk = fit.predict_risk(test, landmark, task.window, cause=cause)
+    return risk.to_numpy(), fit.log_predictive(test, landmark)
+
+
+def _by_cox(
+    task: Task, train: Visits, test: Visits, landmark: float
+) -> tuple[FloatArray, FloatArray]:
+    """NaN where too few are left to fit it, which spoils that landmark alone."""
+    learners = np.flatnonzero(at_risk(train, landmark))
+    if len(learners):
+        rival = LandmarkCox(train.take(learners), test, landmark)
+        with suppress(ConvergenceError):
+            return rival.incidence(task.window)[:, task.cause], rival.log_predictive()
+    return np.full(test.n, np.nan), np.full(test.n, np.nan)

@@ -1,0 +1,311 @@
+"""A fitted joint latent class model."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from outlive.data.read import DataSource
+from outlive.data.visits import History, Visits
+from outlive.errors import ConvergenceError, DataError
+from outlive.models.joint.base import JointFit, Patients
+from outlive.models.joint.latent.classification import Classification, class_index
+from outlive.models.joint.latent.climb import Climber
+from outlive.models.joint.latent.independence import ScoreTest
+from outlive.models.joint.latent.likelihood import Likelihood, Posterior
+from outlive.models.joint.latent.model import LatentModel, normalised
+from outlive.models.joint.latent.predict import Belief, Hazards, draw, log_predictive, membership
+from outlive.models.joint.latent.typical import Typical
+from outlive.models.joint.marker_fit import estimates_block
+from outlive.models.joint.simulate import Drawn
+from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.inference import delta_se, normal_quantile
+from outlive.results.curves import Curves, check_times, survival_limits
+from outlive.results.fit import from_rows, wald_table
+from outlive.results.table import Block, Caution, Table, format_value
+from outlive.savable import savable
+
+
+@savable
+class LatentFit(JointFit):
+    """A joint latent class model. Classes are numbered from high risk to low.
+
+    Attributes:
+        classification: Class sizes, mean posterior probabilities and entropy.
+        score_test: The test that marker and event are independent within a class.
+        score_test_lcmm: The same with lcmm's variance, which treats the estimates as known.
+        n_starts: The starts tried, of which `n_at_best` reached this maximum.
+        maxima: Where the starts ended, highest first. Hopeless ones were given up on the way.
+    """
+
+    model: LatentModel
+    classification: Classification
+    typical: Typical
+    score_test: ScoreTest
+    score_test_lcmm: ScoreTest
+    n_starts: int
+    n_at_best: int
+    maxima: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        return f"Joint latent class model with {self.classes} class{'es' * (self.classes > 1)}"
+
+    @property
+    def classes(self) -> int:
+        """The number of classes."""
+        return self.model.classes
+
+    @property
+    def entropy(self) -> float:
+        """1 when every subject's class is certain, and 0 when all are equally likely."""
+        return self.classification.entropy
+
+    @property
+    def class_probabilities(self) -> pd.DataFrame:
+        """Each subject's chance of each class, given their readings and outcome."""
+        ids = from_rows(self.visits, "class probabilities").ids
+        return pd.DataFrame(
+            self._posterior.probabilities.T, ids, class_index(self.classes), copy=True
+        )
+
+    @property
+    def assigned_class(self) -> pd.Series:
+        """Each subject's most probable class."""
+        return self.class_probabilities.idxmax(axis=1).rename("class")
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """Each subject's mean departure from their class's trajectory."""
+        ids, posterior = from_rows(self.visits, "random effects").ids, self._posterior
+        effects = np.einsum("gn,gqn->nq", posterior.probabilities, posterior.random_effects)
+        return pd.DataFrame(effects, ids, list(self.layout.z_names))
+
+    def predict_class(
+        self, visits: Patients, landmark: float | None = None, *, subjects: DataSource | None = None
+    ) -> pd.DataFrame:
+        """The chance of each class for patients alive at the landmark, given the readings by then.
+
+        Without a `landmark` it is at time 0, on the covariates alone.
+        """
+        history, start = self._history(visits, landmark, subjects)
+        weights = Belief(self.model, self.parameters, history, start).weights
+        return pd.DataFrame(weights.T, history.ids, class_index(self.classes))
+
+    def class_trajectories(self, level: float = 0.95) -> Curves:
+        """Each class's mean marker over time, at the mean of the covariates."""
+        slopes = np.einsum("tp,gpj->jgt", self.typical.x, self.model.spread[:, self.model.beta])
+        mean = np.tensordot(self.parameters, slopes, 1)
+        margin = normal_quantile(level) * delta_se(slopes, self.parameter_covariance)
+        limits, index = (mean, mean - margin, mean + margin), class_index(self.classes)
+        return Curves.from_arrays(limits, index, self.typical.times, self.layout.marker_name, level)
+
+    def class_survival(self, *, cause: Any = None, level: float = 0.95) -> Curves:
+        """Each class's survival at the mean of the covariates, or its incidence of a `cause`."""
+        model, begin = self.model, self.typical.begin
+        columns = slice(None) if cause is None else self.cause_columns(cause)
+        times = np.linspace(begin, self.last_time, 61)
+        w = np.tile(self.typical.w, (self.classes, 1))
+
+        def hazard(parameters: FloatArray) -> FloatArray:
+            risks = Hazards(model, model.rows(parameters), w).incidence(
+                begin, times, np.eye(len(w))
+            )
+            return -np.log1p(-np.minimum(risks[..., columns].sum(axis=2), 1 - 1e-12))
+
+        free, lower, upper = survival_limits(hazard(self.parameters), self._delta_se(hazard), level)
+        limits, label = (free, lower, upper), self._survival_label
+        if cause is not None:
+            limits, label = (
+                (1 - free, 1 - upper, 1 - lower),
+                f"Cumulative incidence of cause {cause}",
+            )
+        return Curves.from_arrays(limits, class_index(self.classes), times, label, level)
+
+    def refit(self, visits: Visits, seed: int) -> "LatentFit":
+        """The same model on other subjects, with fewer classes if they do not hold this many."""
+        from outlive.models.joint.latent.fit import largest_fit
+
+        return largest_fit(self.model, visits, seed)
+
+    def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """The event's covariates and, if hazards are proportional, each class against the last."""
+        model, names, contrasts = self.model, [], []
+        tags = [f"[{cause}]" for cause in self.causes] if len(self.causes) > 1 else [""]
+        for tag, cause in zip(tags, model.causes):
+            if model.proportional:
+                names += [f"event{tag}:class{g}" for g in range(1, self.classes)]
+                contrasts += list(model.spread[:-1, cause.shift] - model.spread[-1, cause.shift])
+            names += [f"event{tag}:{name}" for name in self.layout.w_names]
+            contrasts += list(model.spread[0, cause.covariates])
+        matrix = np.reshape(contrasts, (len(names), self.n_params))
+        se = delta_se(matrix.T, self.parameter_covariance)
+        coef = pd.Series(matrix @ self.parameters, names)
+        return wald_table(coef, pd.Series(se, names), "hazard_ratio", level)
+
+    def epoce(self, landmarks: ArrayLike) -> pd.DataFrame:
+        """The expected prognostic observed cross-entropy at each landmark; lower is better.
+
+        `mpol` is the mean of minus the log density of the outcome among those at risk, and `cvpol`
+        adds the approximate leave-one-out correction of Commenges and others (2012).
+        """
+        visits = from_rows(self.visits, "EPOCE")
+        scores = Likelihood(self.model, visits).scores(self.model, self.parameters)
+        moves, rows = (self.parameter_covariance @ scores).T, []
+        for landmark in check_times(landmarks, "landmarks"):
+            followed = visits.outcome.time >= landmark
+            if visits.outcome.start is not None:
+                followed &= visits.outcome.start <= landmark
+            if not followed.any():
+                raise DataError(f"No one is at risk at landmark {landmark:g}: choose another.")
+            at_risk = visits.take(np.flatnonzero(followed))
+            value = self._log_predictive(self.parameters, at_risk, landmark)
+            steps = 1e-4 * np.sqrt(self.parameter_covariance.diagonal()).clip(1e-12)
+            slopes = [
+                self._log_predictive(self.parameters + step, at_risk, landmark) - value
+                for step in np.diag(steps)
+            ]
+            optimism = np.vdot(np.transpose(slopes) / steps, moves[followed]) / at_risk.n
+            cvpol = optimism * visits.n / (visits.n - 1) - value.mean()
+            rows.append((landmark, at_risk.n, int(at_risk.events.sum()), -value.mean(), cvpol))
+        return pd.DataFrame(rows, columns=["landmark", "at_risk", "events", "mpol", "cvpol"])
+
+    def loglik_without(self, columns: Sequence[str]) -> float:
+        """The maximum that these same classes reach with some coefficients held at zero."""
+        visits, model = from_rows(self.visits, "a likelihood-ratio test"), self.model
+        slopes = [np.s_[1 : model.membership.stop], *(c.covariates for c in model.causes)]
+        allowed = list(self.coef.index[self._placed(*slopes, model.beta)])
+        if refused := [name for name in columns if name not in allowed]:
+            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
+        climber = Climber(model, visits, model.rows(self.parameters).mean(axis=0))
+        fixed = self.coef.index.isin(columns)
+        start = np.where(fixed, 0, self.parameters)
+        settled = climber.climb(model, start, classes=self._posterior.probabilities, fixed=fixed)
+        climbs = [climber.climb(model, x, fixed=fixed, tolerance=1e-7) for x in (settled.x, start)]
+        if not (values := [optimum.value for optimum in climbs if optimum.converged]):
+            raise ConvergenceError(f"The model without {list(columns)} did not converge.")
+        return max(values)
+
+    def headline(self) -> dict[str, Any]:
+        return super().headline() | {
+            "classes": self.classes,
+            "class_hazards": "proportional" if self.model.proportional else "specific",
+            "baseline": self.model.baselines[0].name,
+            "entropy": self.entropy,
+            "n_starts": self.n_starts,
+            "n_at_best": self.n_at_best,
+            "score_test": self.score_test.row(),
+            "score_test_lcmm": self.score_test_lcmm.row(),
+        }
+
+    def summary(self) -> list[Block]:
+        table, model, ratios = self.table(), self.model, self.hazard_ratios()
+        baselines = self._placed(*(part for c in model.causes for part in (c.shift, c.baseline)))
+        last = f"class {self.classes}, which has the lowest risk"
+        against = f" Classes are against {last}." * (model.proportional and self.classes > 1)
+        parts = [
+            (table[self._placed(model.beta)], f"Marker: {self.layout.marker_name}", ""),
+            (ratios, "Hazard", f"Limits are for the ratio.{against}"),
+            (table[self._placed(model.membership)], "Membership", f"Log odds against {last}."),
+            (table[self._placed(model.variance)], "Variance components", ""),
+            (table[baselines], "Baseline hazard", self._describe_baseline()),
+        ]
+        return [
+            self.formula,
+            self.layout.describe(self.sample, self.n_readings),
+            *self.cautions,
+            *self._class_blocks(),
+            *(estimates_block(*part) for part in parts if len(part[0])),
+            self.describe_likelihood(),
+            self._describe_test(),
+        ]
+
+    def _class_blocks(self) -> list[Block]:
+        if self.classes == 1:
+            return []
+        table = self.classification.table()
+        formats = dict.fromkeys(table.columns[3:], ".3f") | {"proportion": ".1%"}
+        note = (
+            "From high risk to low. Subjects go to their most probable class, and P is their mean "
+            f"posterior probability. Entropy {self.entropy:.2f}. {self.n_at_best} of "
+            f"{self.n_starts} starts reached this maximum."
+        )
+        higher = self.maxima[self.maxima["loglik"] > self.loglik + 0.01]
+        if len(higher):
+            note += (
+                f" A higher point ({higher['loglik'].max():.2f}) was set aside: it is degenerate "
+                "or on the boundary."
+            )
+        return [Table(table, "Classes", note, formats)]
+
+    def _describe_baseline(self) -> str:
+        own = "" if self.model.proportional or self.classes == 1 else ", and each class has its own"
+        return f"The baseline is {self.model.baselines[0].label}{own}."
+
+    def _describe_test(self) -> Block:
+        test = self.score_test
+        text = (
+            f"Score test of conditional independence: {test.statistic:.2f} on {test.df} df, "
+            f"p {'' if test.p_value < 0.001 else '= '}{format_value(test.p_value, 'p')} "
+            f"({self.score_test_lcmm.statistic:.2f} with lcmm's variance)."
+        )
+        if not test.p_value < 0.05:
+            return text
+        return Caution(
+            text=f"{text} Within a class, the marker still says something about the event."
+        )
+
+    def _placed(self, *places: slice | int) -> BoolArray:
+        """Which parameters fill these places of a class's row."""
+        return np.isin(self.model.places, np.r_[places])
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        visits = from_rows(self.visits, "posterior probabilities")
+        return Likelihood(self.model, visits).posterior(self.model, self.parameters)
+
+    @property
+    def _variance(self) -> FloatArray:
+        return self.model.rows(self.parameters)[0, self.model.variance]
+
+    def _incidence(
+        self, parameters: FloatArray, history: History, landmark: float, times: FloatArray
+    ) -> FloatArray:
+        belief = Belief(self.model, parameters, history, landmark)
+        return belief.hazards.incidence(landmark, times, belief.weights)
+
+    def _trajectory(
+        self,
+        parameters: FloatArray,
+        history: History,
+        landmark: float,
+        x: FloatArray,
+        z: FloatArray,
+    ) -> tuple[FloatArray, FloatArray]:
+        return Belief(self.model, parameters, history, landmark).trajectory(x, z)
+
+    def _log_predictive(
+        self, parameters: FloatArray, visits: Visits, landmark: float
+    ) -> FloatArray:
+        return log_predictive(self.model, parameters, visits, landmark)
+
+    def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
+        return draw(self.model, self.parameters, history, entry, rng)
+
+    def _fitted(self, visits: Visits) -> tuple[FloatArray, FloatArray]:
+        """As in lcmm, classes are weighted by membership alone for the marginal value."""
+        rows, posterior = self.model.rows(self.parameters), self._posterior
+        means = rows[:, self.model.beta] @ visits.x.T
+        prior = normalised(membership(self.model, rows, visits.v))[0]
+        own = np.einsum("jq,jq->j", visits.z, self.random_effects.to_numpy()[visits.owner])
+        marginal, by_class = (
+            (means * weights[:, visits.owner]).sum(axis=0)
+            for weights in (prior, posterior.probabilities)
+        )
+        return marginal, by_class + own
+
+    def _expected_events(self, visits: Visits) -> FloatArray:
+        return np.einsum("gn,gkn->nk", self._posterior.probabilities, self._posterior.hazards)
