@@ -67,10 +67,20 @@ def study_command(kind: str, without: Collection[str] = ()) -> Callable[[Command
     def action(context: typer.Context, as_json: bool, scheduler: Any = None, **values: Any) -> None:
         from outlive.studies.run import study_of
 
-        settings = {name: value for name, value in values.items() if value not in (None, [], ())}
+        settings = given(values)
         carry_out(study_of(kind, settings), command_line(context, settings), as_json, scheduler)
 
     return lambda declared: with_shared_options(declared, action, without)
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The options that were typed. A flag whose default is on counts when it is turned off."""
+    flags = ("include_ids", "complete_cases")
+    return {
+        name: value
+        for name, value in values.items()
+        if value not in (None, [], ()) and (value or name not in flags)
+    }
 
 
 def carry_out(study: "Study", call: str, as_json: bool, scheduler: str | None) -> None:

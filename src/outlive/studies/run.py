@@ -9,9 +9,11 @@ from typing import Any
 from outlive.data.atomic import check_output
 from outlive.errors import DataError
 from outlive.numerics.parallel import use_scheduler
+from outlive.reporting.export import export, export_targets
 from outlive.reporting.report import SUFFIXES, report
 from outlive.studies.base import Study
 from outlive.studies.findings import Findings
+from outlive.workflow.storage import save
 
 STUDIES = {
     "km": "outlive.studies.km:KmStudy",
@@ -40,14 +42,10 @@ def run(study: Study, call: str = "", scheduler: str | None = None) -> tuple[Fin
     findings = replace(findings, document=replace(findings.document, call=call))
     written = []
     if study.save:
-        from outlive.workflow.storage import save
-
         written.append(save(findings.result, study.save, include_ids=study.include_ids))
     if study.report:
         written.append(report(findings, study.report, include_ids=study.include_ids))
     for path in study.export:
-        from outlive.reporting.export import export
-
         written += export(findings, path, include_ids=study.include_ids)
     return findings, written
 
@@ -58,4 +56,4 @@ def _check_outputs(study: Study) -> None:
     if study.save:
         check_output(study.save, [".json"], study.inputs)
     for path in study.export:
-        check_output(path, (), study.inputs)
+        export_targets(path, study.inputs)

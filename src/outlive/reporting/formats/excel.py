@@ -1,0 +1,93 @@
+"""Excel sheets whose numbers are unrounded, and shown as the report shows them."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Border, Font, Side
+from openpyxl.utils import get_column_letter
+
+from outlive.errors import DataError
+from outlive.reporting.formats.cells import one_line, printable
+from outlive.results.table import Table, format_value
+
+MOST_ROWS = 1_048_575
+_STYLED_ROWS = 2000  # A longer table is data, not a page: it gets no format for each cell.
+
+
+def check_rows(n: int) -> None:
+    """Refuse more rows than a sheet has."""
+    if n > MOST_ROWS:
+        raise DataError(f"An Excel sheet holds {MOST_ROWS:,} rows, not {n:,}: write CSV instead.")
+
+
+def write(tables: Sequence[Table], path: Path) -> None:
+    """A sheet for each table, with headings in the first row and the note underneath."""
+    for table in tables:
+        check_rows(len(table.frame))
+    book = Workbook(write_only=True)
+    book.properties.creator = None
+    for number, table in enumerate(tables, 1):
+        name = one_line(re.sub(r"[\\/*?:\[\]']", " ", table.title)) or "Table"
+        _fill(book.create_sheet((f"{number} {name}" if len(tables) > 1 else name)[:31]), table)
+    book.save(path)
+
+
+def _fill(sheet: Any, table: Table) -> None:
+    shown = replace(table, frame=table.frame.iloc[:_STYLED_ROWS]).formatted()
+    heading = []
+    for place, ((name, column), right) in enumerate(zip(shown.items(), table.numeric()), 1):
+        width = 3 + min(60, max(map(len, [str(name), *column])))
+        sheet.column_dimensions[get_column_letter(place)].width = max(width, 11)
+        cell = _text(sheet, name)
+        cell.font, cell.border = (
+            Font(name="Calibri", size=11, bold=True),
+            Border(bottom=Side("thin")),
+        )
+        cell.alignment = Alignment("right" if right else "left")
+        heading.append(cell)
+    sheet.freeze_panes = "A2"
+    sheet.append(heading)
+    rows = table.flat().itertuples(index=False, name=None)
+    if len(table.frame) > _STYLED_ROWS:
+        for row in rows:
+            sheet.append([_value(sheet, value) for value in row])
+    else:
+        for row, texts in zip(rows, shown.to_numpy()):
+            sheet.append([_styled(sheet, *pair) for pair in zip(row, texts)])
+    if table.note:
+        sheet.append([])
+        sheet.append([_text(sheet, f"{table.title}. {table.note}")])
+
+
+def _text(sheet: Any, text: object) -> Any:
+    cell = WriteOnlyCell(sheet, printable(text))
+    if cell.data_type != "s":  # openpyxl takes "=1+1" for a formula, and "#N/A" for an error.
+        cell.data_type, cell.quotePrefix = "s", True
+    return cell
+
+
+def _value(sheet: Any, value: Any) -> Any:
+    if pd.api.types.is_integer(value) and abs(value) >= 10**15:
+        return _text(sheet, value)  # Excel would round a long id.
+    if pd.api.types.is_integer(value) or (pd.api.types.is_float(value) and math.isfinite(value)):
+        return value
+    return _text(sheet, text) if (text := format_value(value)) else None
+
+
+def _styled(sheet: Any, value: Any, text: str) -> Any:
+    content = _value(sheet, value)
+    if content is None or content is not value:
+        return content
+    cell = WriteOnlyCell(sheet, value)
+    decimals = re.search(r"\.\d+", text)
+    digits = ("#,##0" if "," in text else "0") + re.sub(r"\d", "0", decimals[0] if decimals else "")
+    ending = "%" if text.endswith("%") else "E+00" if "e" in text else ""
+    cell.number_format = "0.0E+00" if text.startswith("<") else digits + ending
+    return cell
