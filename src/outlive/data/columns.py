@@ -11,6 +11,9 @@ import pandas as pd
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
+FILE_ROW = "row of the file"
+"""The name of an index that holds the row numbers of a file."""
+MOST_LEVELS = 100
 _MOST_CODES = 10
 """Digits kept as text are the codes of a factor up to this many, and numbers beyond."""
 
@@ -105,7 +108,8 @@ def holds_numbers(column: pd.Series) -> bool:
 def name_rows(index: pd.Index, at_fault: BoolArray) -> str:
     """Such as "rows 3, 7 and 12"."""
     labels = index[at_fault]
-    return f"row{'s' if len(labels) > 1 else ''} {listed(labels[:6], total=len(labels))}"
+    where = " of the file" if index.name == FILE_ROW else ""
+    return f"row{'s' if len(labels) > 1 else ''} {listed(labels[:6], total=len(labels))}{where}"
 
 
 def refuse(index: pd.Index, at_fault: BoolArray, problem: str, remedy: str) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from outlive.data.bases import State
 from outlive.data.columns import (
+    MOST_LEVELS,
     Groups,
     find_column,
     holds_numbers,
@@ -26,8 +27,6 @@ from outlive.data.functions import FactorWithOrder
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.savable import savable
-
-MOST_LEVELS = 100
 
 
 @savable

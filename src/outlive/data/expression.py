@@ -225,7 +225,7 @@ class _Evaluation:
                 pd.Series(a, self.frame.index) if isinstance(a, np.ndarray) else a
                 for a in arguments
             ]
-            if not columns or not isinstance(columns[0], pd.Series):
+            if not any(isinstance(column, pd.Series) for column in columns):
                 raise DataError(f"{name}() needs a column")
             return functions.ON_COLUMNS[name](*columns, **options)
         arguments = [self.numbers(argument) for argument in node.args]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from outlive.data.bases import State, b_spline, natural_spline, polynomial
 from outlive.data.columns import Groups, as_label, match_label, quoted, to_groups
+from outlive.data.dates import DAYS_IN, elapsed
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 
@@ -108,6 +110,7 @@ WITH_STATE: dict[str, Callable[..., Any]] = {
 
 ON_COLUMNS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["C", "factor", "as.factor", "relevel"], _factor),
+    **{unit: partial(elapsed, unit) for unit in DAYS_IN},
 }
 """These take columns as they stand in the table."""
 

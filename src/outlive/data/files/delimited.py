@@ -1,0 +1,142 @@
+"""CSV, TSV and their kin, in any encoding and dialect."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from outlive.data.columns import listed
+from outlive.data.files.layout import (
+    HEAD_ROWS,
+    Cells,
+    Row,
+    filled,
+    find_header,
+    row_numbers,
+    without_notes,
+)
+from outlive.errors import DataError
+
+_DELIMITERS = ",;\t|"
+_SNIFFED_CHARACTERS = 20_000
+
+
+def read_delimited(path: Path, encoding: str | None) -> Cells:
+    """The cells of a text file, which may be compressed with gzip or bzip2."""
+    with pa.input_stream(str(path)) as stream:
+        raw = _as_utf8(stream.read(), encoding)
+    delimiter = _delimiter(raw)
+    head = _records(raw, delimiter, HEAD_ROWS)
+    header = find_header(head)
+    names = list(head[header])
+    text = _regular_columns(raw, delimiter, head[: header + 1])
+    if text is None:
+        text = _ragged_columns(_records(raw, delimiter), header)
+    rows = row_numbers(header, len(text[0]))
+    if b'"' in raw:
+        _refuse_swallowed_rows(text, header, delimiter)
+    return Cells(names, text, rows, delimiter)
+
+
+def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
+    if encoding is None and raw.isascii() and b"\0" not in raw:
+        return raw
+    if encoding is None:
+        import chardet
+
+        encoding = chardet.detect(raw, max_bytes=len(raw), prefer_superset=True)["encoding"]
+        # A few NULs left by a fixed-width export make ASCII look binary.
+        encoding = encoding or ("utf-8" if raw.count(b"\0") * 20 < len(raw) else None)
+    if encoding is None:
+        raise DataError("it is not a text file. Save the table as CSV or Excel.")
+    try:
+        return raw.decode(encoding).lstrip("\ufeff").replace("\0", "").encode()
+    except LookupError:
+        raise DataError(f"there is no encoding called '{encoding}'.") from None
+    except UnicodeError:
+        raise DataError(
+            f"it is not text in the {encoding} encoding. Name its encoding with encoding= "
+            "(--encoding on the command line), or save it as CSV in UTF-8."
+        ) from None
+
+
+def _delimiter(raw: bytes) -> str:
+    lines = raw[:_SNIFFED_CHARACTERS].decode(errors="ignore").splitlines()
+    lines = [line for line in lines[: -1 if len(lines) > 50 else 50][:50] if line.strip()]
+    # A delimiter is on most lines, the header among them; a decimal comma is not in the header.
+    counts = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    likely = [mark for mark, count in counts.items() if 2 * count > max(counts.values())]
+    if len(likely) < 2:
+        return likely[0] if likely else ","
+    import clevercsv
+
+    table = "\n".join(line for line in lines if any(mark in line for mark in likely))
+    dialect = clevercsv.Sniffer().sniff(table, delimiters=likely)
+    return (dialect and dialect.delimiter) or max(reversed(likely), key=counts.__getitem__)
+
+
+def _records(raw: bytes, delimiter: str, most: int | None = None) -> list[Row]:
+    lines = io.TextIOWrapper(io.BytesIO(raw), "utf-8", newline="")
+    return list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), most))
+
+
+def _regular_columns(raw: bytes, delimiter: str, above: list[Row]) -> list[pa.Array] | None:
+    """The columns, at Arrow's speed, if every row has as many cells as the header."""
+    if b'"' in raw and re.search(re.escape(delimiter).encode() + b' +"', raw):
+        return None
+    names = [str(place) for place in range(len(above[-1]))]
+    lines_above = len(above) + sum(len(re.findall("\r\n?|\n", "".join(row))) for row in above)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(raw),
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=lines_above),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=b'"' in raw, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    last = [list(row.values()) for row in table.slice(max(len(table) - 50, 0)).to_pylist()]
+    notes = len(last) - len(without_notes(list(last), len(names)))
+    return [column.combine_chunks() for column in table.slice(0, len(table) - notes).columns]
+
+
+def _ragged_columns(records: list[Row], header: int) -> list[pa.Array]:
+    """The columns, if the rows that differ in length differ only by empty cells."""
+    width = len(records[header])
+    named = max(place for place, name in enumerate(records[header], 1) if name.strip())
+    body = without_notes(records[header + 1 :], width)
+    uneven = {
+        number: len(row)
+        for number, row in enumerate(body, header + 2)
+        if len(row) != width and filled(row[width:] if len(row) >= named else row)
+    }
+    if uneven:
+        count = Counter(uneven.values()).most_common(1)[0][0]
+        rows = [number for number, length in uneven.items() if length == count]
+        raise DataError(
+            f"the header (row {header + 1}) has {width} cells, but there are {count} in "
+            f"row{'s' * (len(rows) > 1)} {listed(rows)}. Give every row one cell for each column, "
+            "and put a value that holds the separator in quotes."
+        )
+    columns = islice(zip_longest(records[header], *body, fillvalue=""), width)
+    return [pa.array(column[1:], pa.string()) for column in columns]
+
+
+def _refuse_swallowed_rows(text: list[pa.Array], header: int, delimiter: str) -> None:
+    """A quote that is never closed turns the rows after it into one cell, without any error."""
+    whole_row = rf"[\r\n]([^\r\n{delimiter}]*[{delimiter}]){{{min(len(text) - 1, 100)}}}"
+    swallowed = pc.match_substring_regex(text[-1], whole_row).to_numpy(zero_copy_only=False)
+    if len(text) > 2 and swallowed.any():
+        raise DataError(
+            f'a quote (") in row {header + 2 + np.argmax(swallowed)} is not closed, so the rows '
+            "after it would be lost. Close it or remove it."
+        )
