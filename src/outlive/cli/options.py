@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from outlive.errors import DataError
+
 _FORMATS = "CSV, TSV, Excel, Parquet, SPSS, Stata or SAS"
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help=f"The cohort: {_FORMATS}.")]
@@ -67,3 +69,15 @@ IncludeIds = Annotated[
     bool, Option("--include-ids", help="Let outputs hold patients' and clusters' ids.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the results alone, as JSON.")]
+
+
+def pairs(option: str, words: list[str] | None) -> dict[str, str]:
+    """The values of an option that is given as NAME=VALUE."""
+    found = {}
+    for word in words or ():
+        name, _, value = (part.strip() for part in word.partition("="))
+        if not (name and value):
+            raise DataError(f"{option} is '{word}': write it as NAME=VALUE.")
+        if found.setdefault(name, value) != value:
+            raise DataError(f"{option} is given twice for '{name}'.")
+    return found

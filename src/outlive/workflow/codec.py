@@ -57,8 +57,8 @@ class Encoder:
             case _ if value is pd.NA:
                 return None
         raise DataError(
-            f"This result holds a {type(value).__name__}, which cannot be saved: a model file holds "
-            "only numbers, text and outlive's own parts, and never code."
+            f"This result holds a {type(value).__name__}, which cannot be saved: a model file "
+            "holds only numbers, text and outlive's own parts, and never code."
         )
 
     def _tagged(self, kind: str, /, **parts: Any) -> dict[str, Any]:
