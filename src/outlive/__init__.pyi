@@ -49,3 +49,5 @@ from .workflow.simulation_study import simulation_study as simulation_study
 from .workflow.stated import StatedModel as StatedModel
 from .workflow.storage import load as load
 from .workflow.storage import save as save
+
+__version__: str

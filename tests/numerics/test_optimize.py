@@ -70,3 +70,13 @@ def test_it_steps_back_from_where_the_objective_is_undefined():
 
     assert maximize(edged, np.array([30.0])).x == pytest.approx(1)
     assert not maximize(edged, np.array([-1.0])).converged
+
+
+@pytest.mark.parametrize("start", [-5.0, -24.0, -30.0])
+def test_a_ridge_to_infinity_is_no_maximum_even_after_damped_steps(start):
+    def objective(x):
+        tail, bend = np.exp(x[0]), np.hypot(1, x[1])
+        return -tail - bend, np.array([-tail, -x[1] / bend]), np.diag([-tail, -(bend**-3)])
+
+    for other in np.linspace(1, 6, 11):
+        assert not maximize(objective, np.array([start, other])).converged

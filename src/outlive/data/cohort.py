@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from outlive.data.columns import Groups, find_column, listed, refuse, to_groups, to_numbers
 from outlive.data.design import Design, learn
-from outlive.data.formula import right_side, split
+from outlive.data.formula import split
 from outlive.data.identifiable import require_full_rank
+from outlive.data.missing import Needs, count_missing
 from outlive.data.outcome import LeftSide, Outcome
 from outlive.data.read import DataSource, as_frame
 from outlive.data.sample import Sample, fingerprint
+from outlive.data.separation import require_no_separation
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
@@ -36,6 +38,8 @@ class Cohort:
     rows: IntArray
     frame: pd.DataFrame
     sample: Sample
+    row_names: pd.Index
+    """What errors call the rows: their labels, or their numbers in a file."""
 
     @property
     def index(self) -> pd.Index:
@@ -52,7 +56,7 @@ class Cohort:
         outcome = self.outcome
         ends = outcome.time if outcome.upper is None else outcome.upper
         refuse(
-            self.index,
+            self.row_names,
             outcome.event & (ends == 0),
             f"'{LeftSide.parse(split(self.formula)[0]).times[-1].text}' has an event at time 0",
             "A parametric model cannot use those: record a short time, such as half a day.",
@@ -60,12 +64,14 @@ class Cohort:
 
     def require_events_in_levels(self, event: BoolArray | None = None) -> None:
         """A level without events has an infinite coefficient, which is no estimate."""
-        empty = list(self._eventless(self.outcome.event if event is None else event))
+        event = self.outcome.event if event is None else event
+        empty = list(self._eventless(event))
         if empty:
             raise DataError(
                 f"There are no events where {listed(empty)}, so the coefficient is infinite. "
                 "Merge that level with another, or leave out its rows or the term."
             )
+        require_no_separation(self.x, self.design.columns, event)
 
     def _eventless(self, event: BoolArray) -> Iterator[str]:
         design, at_events = self.design, self.x[event]
@@ -107,23 +113,18 @@ def prepare(
         keep: Other columns that must be complete.
         estimate: Whether effects will be estimated, which needs events and full rank.
     """
-    frame = as_frame(data)
-    left_text, right_text = split(formula)
-    left = LeftSide.parse(left_text)
+    frame = as_frame(data, numbered=True)
     named = [n for n in (cluster, subject, weights if isinstance(weights, str) else None) if n]
-    taken = {find_column(frame, name).name for name in [*left.variables, *named]}
-    right = right_side(right_text, [str(name) for name in frame.columns if name not in taken])
+    needs = Needs.of(formula, frame, named, causes)
+    left, right, outcome = needs.left, needs.right, needs.outcome
     if not right.intercept:
         raise DataError(
             "Take the '- 1' or '+ 0' out of the formula: the baseline is its intercept."
         )
-    outcome, missing = left.read(frame, causes)
-    for name in [*right.variables, *named, *keep]:
-        missing.setdefault(name, np.asarray(pd.isna(find_column(frame, name).array)))
+    missing = needs.missing([*named, *keep])
     case_weights = _weights(frame, weights)
     dropped = np.logical_or.reduce(list(missing.values()))
-    counts = {name: int(rows.sum()) for name, rows in missing.items() if rows.any()}
-    counts = dict(sorted(counts.items(), key=lambda item: -item[1]))
+    counts = count_missing(missing)
     rows = np.flatnonzero(~dropped)
     if not len(rows):
         why = f": values are missing in {listed(counts)}" if counts else ""
@@ -146,7 +147,12 @@ def prepare(
         dropped_fingerprint=fingerprint([np.flatnonzero(dropped)]),
     )
     groups = _clusters(frame, cluster), to_groups(find_column(frame, subject)) if subject else None
-    return Cohort(formula, outcome, x, design, strata, *groups, case_weights, rows, frame, sample)
+    row_names = frame.index
+    if not isinstance(data, pd.DataFrame):  # Results line up with `ol.read`'s rows.
+        frame.index = pd.Index(rows)
+    return Cohort(
+        formula, outcome, x, design, strata, *groups, case_weights, rows, frame, sample, row_names
+    )
 
 
 def _clusters(frame: pd.DataFrame, name: str | None) -> Groups | None:

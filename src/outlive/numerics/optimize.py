@@ -75,6 +75,7 @@ class _Search:
     def __init__(self, objective: Objective, lower: FloatArray, upper: FloatArray) -> None:
         self.objective, self.lower, self.upper = objective, lower, upper
         self.damping = 0.0
+        self.last_step_damped = False
 
     def evaluate(self, x: FloatArray) -> _Point:
         return _Point(x, *self.objective(x))
@@ -106,6 +107,7 @@ class _Search:
             promised = step @ (point.gradient + point.hessian @ step / 2)
             gain = trial.value - point.value
             if trial.finite and gain >= 1e-3 * max(promised, 0) - noise and step.any():
+                self.last_step_damped = self.damping > 0
                 if gain >= 0.5 * promised - noise:
                     self.damping = self.damping / 8 if self.damping > softest / 2 else 0.0
                 return trial
@@ -155,9 +157,13 @@ def _climb(
         # the same, but they keep growing.
         growing = covariance.diagonal() > 1.5 * previous.diagonal()
         flat_steps = flat_steps + 1 if decrement < tolerance else 0
-        converged = decrement < tolerance and not growing.any()
+        # A damped step is too short to show that growth, so a full one is tried first.
+        untried = search.last_step_damped and flat_steps == 1
+        converged = decrement < tolerance and not growing.any() and not untried
         if converged or flat_steps > 2 or iteration == max_iterations:
             break
+        if flat_steps:
+            search.damping = 0.0
         following = search.advance(point, curvature)
         if following is None:
             converged = decrement < _STALLED and not (flat_steps > 1 and growing.any())

@@ -1,2 +1,11 @@
+from .accuracy import calibration as calibration
+from .accuracy import decision_curve as decision_curve
+from .accuracy import roc as roc
+from .aft import aft_residuals as aft_residuals
 from .dispatch import survival as survival
+from .estimated import kaplan_meier as kaplan_meier
+from .frailty_fits import fitted_survival as fitted_survival
+from .frailty_fits import frailties as frailties
+from .frailty_fits import ranking as ranking
 from .intervals import forest as forest
+from .unit_exponential import cox_snell as cox_snell

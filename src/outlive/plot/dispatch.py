@@ -9,6 +9,8 @@ from outlive.results.dispatch import handler
 
 # By the name of a result's class, or of a base class: a function (result, *, ax, **options).
 SURVIVAL = {
+    "FrailtyFit": "outlive.plot.frailty_fits:fitted_survival",
+    "StepCurves": "outlive.plot.estimated:kaplan_meier",
     "Curves": "outlive.plot.predicted:predicted",
     "DataFrame": "outlive.plot.predicted:predicted",
     "Fit": "outlive.plot.predicted:for_patients",

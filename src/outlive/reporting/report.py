@@ -16,6 +16,13 @@ SUFFIXES = (".html", ".htm")
 
 # By the name of a result's class, or of a base class: (result, include_ids, **options) -> Document.
 PAGES = {
+    "FrailtyFit": "outlive.reporting.frailty:page",
+    "FrailtyRanking": "outlive.reporting.frailty:ranking_page",
+    "AftFit": "outlive.reporting.aft:page",
+    "Calibration": "outlive.reporting.accuracy:page",
+    "DecisionCurve": "outlive.reporting.accuracy:page",
+    "Roc": "outlive.reporting.accuracy:page",
+    "StepCurves": "outlive.reporting.curves:page",
     "Result": "outlive.reporting.general:page",
 }
 

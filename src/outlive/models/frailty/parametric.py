@@ -155,6 +155,11 @@ class ParametricFrailtyFit(FrailtyFit):
         with np.errstate(divide="ignore", over="ignore"):
             return self._time_at(rng.exponential(size=len(data)) / frailties, patients)
 
+    def exposure(self, x: FloatArray, strata: IntArray, time: FloatArray) -> FloatArray:
+        patients = _Patients(x - self.center, strata, None)
+        baseline = self._baseline_at(self.baseline.cumulative_hazard, patients, time)
+        return baseline.value * self._risk(patients)
+
     @property
     def _working(self) -> FloatArray:
         return self.parameters[len(self.coef) : -1]

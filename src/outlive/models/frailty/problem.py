@@ -64,7 +64,8 @@ class Problem:
         if law.name != "none" and optimum.x[-1] >= law.upper:
             raise ConvergenceError(
                 f"{model}: the likelihood still rises at a frailty {law.parameter} of "
-                f"{law.upper:g}. Check that the rows of a cluster are not copies of each other."
+                f"{law.upper:g}. Try another baseline or law, and check that the rows of a "
+                "cluster are not copies of each other."
             )
         if not optimum.converged:
             raise ConvergenceError(
@@ -130,19 +131,12 @@ def pose(
         strata=cohort.strata_codes,
         cluster=np.arange(len(start)) if clusters is None else clusters.codes,
     )
-    cautions = []
+    cautions = _split_rows(rows) if entry == "conditional" and subject is None else ()
     if entry == "at_risk" and subject is None:
         first = ~rows.continuing()
-    elif entry and subject is None and (split := int(rows.continuing().sum())):
-        text = (
-            f"{split:,} rows start just where a censored row of their cluster stops, and each is "
-            "taken for a new patient who entered late. If they continue one patient's follow-up, "
-            "name the patients' column with subject=."
-        )
-        cautions.append(Caution(text=text))
     # A patient counts once in the average, however often their follow-up is split.
     average = first @ cohort.x / first.sum() if center else np.zeros(cohort.x.shape[1])
-    return Problem(cohort, rows, clusters, average, entry, tuple(cautions))
+    return Problem(cohort, rows, clusters, average, entry, cautions)
 
 
 def _entry_rule(entry: str | None, has_start: bool) -> str | None:
@@ -180,6 +174,21 @@ def _first_rows(cohort: Cohort, start: FloatArray) -> BoolArray:
         "A subject belongs to one cluster, and subjects' ids must differ between clusters.",
     )
     return first
+
+
+def _split_rows(rows: Rows) -> tuple[Caution, ...]:
+    """One patient's rows, taken for several who entered late, would inflate the frailty."""
+    split = int(rows.continuing().sum())
+    if not split:
+        return ()
+    text = (
+        f"{split:,} rows start just where a censored row of their cluster stops. If they continue "
+        "one patient's follow-up, name the patients' column with subject= (--subject on the "
+        "command line); without it, each is taken for a new patient who entered late."
+    )
+    if rows.look_split():
+        raise DataError(text)
+    return (Caution(text=text),)
 
 
 def _require_events_in_strata(cohort: Cohort) -> None:

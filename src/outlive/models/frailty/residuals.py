@@ -11,7 +11,7 @@ from outlive.errors import DataError
 from outlive.families.law import FrailtyLaw
 from outlive.families.registry import choose
 from outlive.models.frailty.rows import Rows
-from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,21 @@ class FittedRows:
 
         Putting in the predicted frailty instead would use the row to explain itself.
         """
+        (d, s), (at_risk, _) = self.past(), self.hazards()
+        return law.log_moment(d, s, v).value - law.log_moment(d, s + at_risk, v).value
+
+    def past(self) -> tuple[IntArray, FloatArray]:
+        """The events and the cumulative hazard that each row's cluster had when the row began."""
         rows, (at_risk, before_entry) = self.rows, self.hazards()
         ends = rows.cluster + 1j * rows.time  # Complex numbers sort by cluster, then by time.
         order = np.argsort(ends)
         first = np.searchsorted(ends[order], rows.cluster + 0j)
         last = np.searchsorted(ends[order], rows.cluster + 1j * rows.start, side="right")
-        last = np.where(rows.truncated, first, last)
+        last = np.where(rows.truncated | (rows.start == 0), first, last)
 
-        def past(values: FloatArray | BoolArray) -> FloatArray:
+        def before(values: FloatArray | BoolArray) -> FloatArray:
             running = np.append(0, np.cumsum(values[order]))
             return running[last] - running[first]
 
-        d = past(rows.event).astype(np.intp)
-        s = past(at_risk) + np.bincount(rows.cluster, before_entry)[rows.cluster]
-        return law.log_moment(d, s, v).value - law.log_moment(d, s + at_risk, v).value
+        entered = np.bincount(rows.cluster, before_entry)[rows.cluster]
+        return before(rows.event).astype(np.intp), before(at_risk) + entered

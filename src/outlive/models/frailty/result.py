@@ -13,7 +13,7 @@ from outlive.errors import DataError
 from outlive.families.law import FrailtyLaw
 from outlive.models.frailty.evidence import ClusterEvidence, Tilt, marginal_tilt
 from outlive.models.frailty.residuals import FittedRows
-from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 from outlive.numerics.inference import chi2_p_value, normal_quantile
 from outlive.numerics.profile import profile_limit
 from outlive.results.fit import LikelihoodFit, from_rows
@@ -50,6 +50,15 @@ class FrailtyFit(LikelihoodFit):
     @abstractmethod
     def baseline_label(self) -> str:
         """The baseline's name as it stands in a sentence."""
+
+    def exposure(self, x: FloatArray, strata: IntArray, time: FloatArray) -> FloatArray:
+        """Each row's cumulative hazard to its own time, at Z = 1. `x` is not centred."""
+        raise NotImplementedError
+
+    @property
+    def event_flags(self) -> BoolArray:
+        """Which of the residuals' rows ended in an event."""
+        return from_rows(self.fitted_rows, "residuals").rows.event
 
     def baseline_blocks(self) -> list[Block]:
         """What the summary says of the baseline."""

@@ -52,3 +52,15 @@ class Rows:
         censored = ~self.event
         stops = self.cluster[censored] + 1j * self.time[censored]
         return np.isin(self.cluster + 1j * self.start, stops)
+
+    def look_split(self) -> bool:
+        """Whether far more rows continue another than chance explains.
+
+        Shifting each start to the next cluster shows how often times agree by chance.
+        """
+        late = self.start > 0
+        stops = self.cluster[~self.event] + 1j * self.time[~self.event]
+        elsewhere = (self.cluster + 1) % (self.cluster.max() + 1)
+        by_chance = np.isin(elsewhere + 1j * self.start, stops)[late].sum()
+        beyond_chance = self.continuing()[late].sum() - by_chance
+        return bool(beyond_chance > max(4 * np.sqrt(by_chance + 1), late.sum() / 10))

@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import outlive as ol
+from outlive.families.registry import LAWS
+
+WEIBULL = {"lambda": 0.01, "rho": 1.3}
+TRUTH = ol.StatedModel(
+    parameters=WEIBULL, frailty="gamma", frailty_parameter=0.5, coef={"x": 0.4}, cluster_size=3
+)
+
+
+def refit(data):
+    return ol.frailty("Surv(time, event) ~ x", data, "cluster")
+
+
+@pytest.mark.parametrize("law", [name for name in LAWS if name != "none"])
+def test_pairs_have_the_kendall_tau_of_their_law(law):
+    model = ol.StatedModel(parameters=WEIBULL, frailty=law, frailty_parameter=0.6, cluster_size=2)
+    times = ol.simulate(model, n=8000, seed=2)["time"].to_numpy()
+    tau = stats.kendalltau(times[::2], times[1::2]).statistic
+    assert tau == pytest.approx(LAWS[law].kendall_tau(0.6), abs=0.025)
+
+
+def test_censoring_follow_up_and_seed():
+    data = ol.simulate(TRUTH, n=3000, censoring=0.3, seed=1)
+    assert 1 - data["event"].mean() == pytest.approx(0.3, abs=0.02)
+    pd.testing.assert_frame_equal(data, ol.simulate(TRUTH, n=3000, censoring=0.3, seed=1))
+    assert ol.simulate(TRUTH, n=50, follow_up=20)["time"].max() == 20
+
+
+def test_a_study_recovers_the_truth_and_is_the_same_on_two_workers():
+    one, two = (
+        ol.simulation_study(TRUTH, refit, n=100, repeats=60, censoring=0.2, n_jobs=jobs)
+        for jobs in (1, 2)
+    )
+    pd.testing.assert_frame_equal(one.records, two.records, check_exact=True)
+    table = one.table()
+    assert (table["bias"].abs() < 4 * table["bias_mcse"]).all()
+    assert (table["coverage"] > 0.85).all()
+    np.testing.assert_allclose(table["mean_se"], table["sd"], rtol=0.3)
+
+
+def test_failed_repeats_are_counted_and_shown():
+    def choosy(data):
+        if data["x"].iloc[0] > 0:
+            raise ol.ConvergenceError("No luck.")
+        return refit(data)
+
+    study = ol.simulation_study(TRUTH, choosy, n=30, repeats=20)
+    assert 0 < len(study.failures) < 20
+    assert study.table()["failure"].iloc[0] == pytest.approx(len(study.failures) / 20)
+    assert "No luck." in str(study)
