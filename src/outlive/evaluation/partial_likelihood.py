@@ -1,7 +1,7 @@
 """Cox's partial likelihood on plain, unchecked arrays."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -141,6 +141,16 @@ class PartialLikelihood:
             "Use fewer terms, or merge rare levels."
         )
 
+    def polished(self, estimate: CoxEstimate) -> CoxEstimate:
+        """`fit` leaves the information one step behind, right to five digits. This catches up."""
+        if not len(estimate.coef) or estimate.aliased.any() or estimate.infinite.any():
+            return estimate
+        state = self.at(estimate.coef)
+        scale = np.outer(estimate.se, estimate.se)
+        covariance = np.linalg.inv(state.information() * scale) * scale
+        coef = estimate.coef + covariance @ state.score
+        return replace(estimate, coef=coef, covariance=covariance, loglik=state.loglik)
+
     def _derivatives(self, coef: FloatArray) -> Derivatives:
         if not coef.any():
             loglik, score, information = self.null
@@ -236,16 +246,17 @@ class CoxState:
         sets = self.model.sets
         return self.model.x[sets.event_rows] - self.means[sets.event_slots]
 
-    def score_residuals(self) -> FloatArray:
-        """Each row's share of the score, before its case weight."""
+    def score_residuals(self, factor: FloatArray | None = None) -> FloatArray:
+        """Each row's share of the score before its case weight, times `factor` for each slot."""
         model, hazards, sets = self.model, self.hazards, self.model.sets
-        residuals = sets.accrued(self.mean_jumps())
+        by_slot = np.ones((len(sets), 1)) if factor is None else factor[:, None]
+        residuals = sets.accrued(self.mean_jumps() * by_slot)
         spread = hazards.share * (hazards.odds_squared - hazards.odds**2)
-        spared = hazards.breslow * (hazards.odds * self.means + spread * self.tilt)
+        spared = by_slot * hazards.breslow * (hazards.odds * self.means + spread * self.tilt)
         residuals[sets.event_rows] -= spared[sets.event_slots]
         residuals *= hazards.risk
-        residuals -= self.expected[:, None] * model.x
-        residuals[sets.event_rows] += self.schoenfeld()
+        residuals -= hazards.expected(by_slot) * model.x
+        residuals[sets.event_rows] += self.schoenfeld() * by_slot[sets.event_slots]
         return residuals
 
 

@@ -4,6 +4,8 @@ Nothing is ever subtracted, so the sums stay exact however widely the risks diff
 from the start of their stratum go into a running sum, and later entrants into a segment tree.
 """
 
+from copy import copy
+
 import numpy as np
 
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
@@ -114,6 +116,19 @@ class RiskSets:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def over(self, spans: IntArray) -> "RiskSets":
+        """The same slots for other rows, which span them so and have no events."""
+        other = copy(self)
+        other.spans, other.event = spans, np.zeros(len(spans), dtype=bool)
+        other._nodes = 2 * len(self)
+        return other
+
+    def running(self, values: FloatArray) -> FloatArray:
+        """For each slot, the rows of `values` summed from the start of its stratum."""
+        total, none = values.copy(), np.zeros((0, values.shape[1]))
+        _sum_slots(total, self.spans, self.opens, none, none)
+        return total
 
     def totals(self, values: FloatArray, scale: FloatArray) -> tuple[FloatArray, FloatArray]:
         """For each slot, the rows of `scale * values` summed over those at risk and who fail."""

@@ -29,7 +29,7 @@ def bound_neighbours(
     if estimate.aliased.any():
         return np.full(count, np.inf), plain
     with np.errstate(all="ignore"):
-        ceilings, starts = _Quadratic(model, coef, inside, moves).bound(infinite.any())
+        ceilings, starts = _Quadratic(model, coef, inside, moves).bound(bool(infinite.any()))
     ceilings[~np.isfinite(ceilings) | (infinite @ moves)] = np.inf
     # Leaving a term out never raises the likelihood.
     leaving = inside @ moves
@@ -70,9 +70,8 @@ class _Quadratic:
         gradients = (model.event_weights @ x)[:, None] - (x.T * model.weights) @ hazards.expected()
         fitted, moved = self.root.T @ gradients, (self.axes.T @ gradients) * self.moves
         decrement = np.abs((fitted**2).sum(axis=0) + self.sign * (moved**2).sum(axis=0))
-        if (
-            separated
-        ):  # Rows with no risk left cannot matter: without them the likelihood is higher.
+        if separated:
+            # Rows with no risk left cannot matter: without them the likelihood is higher.
             alive = model.sets.event | (self.state.expected > 1e-7)
             x, change = x[alive] - x[alive].mean(axis=0), change[alive]
         kept = np.exp(-np.ptp(change, axis=0))

@@ -1,0 +1,192 @@
+"""Hazard ratios by period of follow-up, for effects that are not constant."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from outlive.data.cohort import Outcome
+from outlive.data.design import Design
+from outlive.data.formula import MOST_COLUMNS
+from outlive.data.read import DataSource, as_frame
+from outlive.errors import DataError
+from outlive.models.cox.baseline import CoxBaseline
+from outlive.models.cox.partial import (
+    PartialFit,
+    fitted_fields,
+    known_terms,
+    refit_without,
+    require_estimable,
+)
+from outlive.models.cox.result import CoxFit
+from outlive.models.cox.rows import CoxRows, SortedRows
+from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.inference import chi2_p_value, wald_statistic
+from outlive.results.curves import by_time, check_times
+from outlive.results.fit import from_rows
+from outlive.results.table import Block, Table
+from outlive.savable import row_level, savable
+
+MOST_PERIODS = 20
+_ALWAYS = -1
+
+
+@savable
+class PeriodCoxFit(PartialFit):
+    """A Cox model whose effects change at `cuts`. A period includes the time at which it ends.
+
+    Each coefficient is that of the design's column `source` in its `period`, or in all if -1.
+    """
+
+    cuts: FloatArray
+    source: IntArray
+    period: IntArray
+    events: IntArray
+    centre: FloatArray
+    baseline: CoxBaseline
+    rows: CoxRows | None = row_level()
+
+    @property
+    def title(self) -> str:
+        return "Cox model by period" + (f" for cause {self.cause}" if self.cause else "")
+
+    @property
+    def periods(self) -> list[str]:
+        """The periods in words."""
+        return _labels(self.cuts)
+
+    def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
+        """For each period, the entries of `coef` that go with the design's columns."""
+        return {
+            label: (self.design, list(self.coef.index[np.isin(self.period, [_ALWAYS, period])]))
+            for period, label in enumerate(self.periods)
+        }
+
+    def change_tests(self) -> pd.DataFrame:
+        """For each term that may change, Wald's test that its effect is the same throughout."""
+        later, tests = np.flatnonzero(self.period > 0), {}
+        origin = pd.Index(self.design.columns)[self.source]
+        for term, columns in self.design.terms.items():
+            own = later[origin[later].isin(columns)]
+            if len(own):
+                identity = np.eye(len(self.coef))
+                steps = identity[own] - identity[own - 1]
+                spread = steps @ self.covariance.to_numpy() @ steps.T
+                statistic = np.nan
+                if not self.coef.index[origin.isin(columns)].isin(self.infinite).any():
+                    statistic = wald_statistic(steps @ self.coef.to_numpy(), spread)
+                tests[term] = statistic, len(own), chi2_p_value(statistic, len(own))
+        index = pd.Index(list(tests), name="term")
+        return pd.DataFrame(list(tests.values()), index, ["statistic", "df", "p_value"])
+
+    def loglik_without(self, columns: Sequence[str]) -> float:
+        rows = from_rows(self.rows, "a likelihood-ratio test")
+        return refit_without(rows, self.coef.index, columns)
+
+    def predict_survival(self, new: DataSource, times: ArrayLike) -> pd.DataFrame:
+        """The chance of no event: a row per patient and a column per time."""
+        self.require_single_cause()
+        frame, at = as_frame(new), check_times(times)
+        x, strata = self.design.encode(frame) - self.centre, self.design.strata_codes(frame)
+        hazard = before = np.zeros((len(x), len(at)))
+        for period, end in enumerate([*self.cuts, np.inf]):
+            own = _spread(x, np.full(len(x), period), self.source, self.period)
+            reached = self.baseline.at(strata, np.minimum(at, end))
+            risk = self.baseline.risk(own, self.coef.to_numpy())
+            hazard, before = hazard + risk[:, None] * (reached - before), reached
+        return by_time(np.exp(-hazard), frame.index, at, "Survival")
+
+    def headline(self) -> dict[str, Any]:
+        return super().headline() | {"cuts": self.cuts}
+
+    def summary(self) -> list[Block]:
+        counts = "; ".join(f"{name}: {n:,}" for name, n in zip(self.periods, self.events))
+        note = (
+            f"Events by period, {counts}. A later ratio compares only those still at risk then. "
+            f"{self.errors_note()}"
+        )
+        tag = f", cause {self.cause}" if self.cause else ""
+        title = f"Tests of a change between periods{tag}"
+        return [
+            *self.opening(),
+            self.coefficient_table(f"Hazard ratios by period{tag}", note.strip()),
+            Table(self.change_tests(), title, "Wald tests.", headings={"statistic": "χ²"}),
+            self.describe_likelihood(),
+        ]
+
+
+def fit_by_period(fit: CoxFit, cuts: ArrayLike, terms: Sequence[str] | None) -> PeriodCoxFit:
+    """Split each row at the cuts, and give `terms` a column in each period."""
+    data, design = from_rows(fit.rows, "hazard ratios by period").data, fit.design
+    edges = np.unique(check_times(cuts, "cuts"))
+    labels = _labels(edges)
+    chosen = design.terms if terms is None else known_terms(design, terms)
+    varying = {column for term in chosen for column in design.terms[term]}
+    if not varying:
+        raise DataError("There is no term whose hazard ratio could change.")
+    layout = [
+        (k, period)
+        for k, column in enumerate(design.columns)
+        for period in (range(len(labels)) if column in varying else [_ALWAYS])
+    ]
+    if len(labels) > MOST_PERIODS or len(layout) > MOST_COLUMNS:
+        raise DataError(
+            f"The limits are {MOST_PERIODS} periods and {MOST_COLUMNS:,} coefficients: give fewer "
+            "cuts or terms."
+        )
+    outcome = data.outcome
+    events = np.bincount(np.searchsorted(edges, outcome.time[outcome.event]), minlength=len(labels))
+    if not events.all():
+        raise DataError(
+            f"There are no events in the period '{labels[events.argmin()]}': drop a cut."
+        )
+    source, period = np.array(layout).T
+    names = [design.columns[k] + ("" if p == _ALWAYS else f" ({labels[p]})") for k, p in layout]
+    rows = CoxRows.fit(_split(data, edges, source, period))
+    require_estimable(rows.estimate, names, allow_infinite=True)
+    return PeriodCoxFit(
+        **fitted_fields(rows, names, fit.cluster),
+        formula=fit.formula,
+        sample=fit.sample,
+        design=design,
+        likelihood=fit.likelihood,
+        cuts=edges,
+        source=source,
+        period=period,
+        events=events,
+        cause=fit.cause,
+        centre=data.model.centre,
+        baseline=CoxBaseline.of(rows),
+        rows=rows,
+    )
+
+
+def _labels(cuts: FloatArray) -> list[str]:
+    between = [f"{start:.10g} to {end:.10g}" for start, end in zip(cuts, cuts[1:])]
+    return [f"up to {cuts[0]:.10g}", *between, f"after {cuts[-1]:.10g}"]
+
+
+def _spread(x: FloatArray, during: IntArray, source: IntArray, period: IntArray) -> FloatArray:
+    """Covariates in the columns of the period that each row lies in."""
+    return x[:, source] * ((period == _ALWAYS) | (period == during[:, None]))
+
+
+def _split(data: SortedRows, cuts: FloatArray, source: IntArray, period: IntArray) -> SortedRows:
+    outcome, model = data.outcome, data.model
+    entry = np.full(len(outcome.time), -1.0) if outcome.start is None else outcome.start
+    starts, ends = np.append(-1.0, cuts), np.append(cuts, np.inf)
+    row, during = np.nonzero((entry[:, None] < ends) & (outcome.time[:, None] > starts))
+    pieces = Outcome(
+        "counting",
+        np.minimum(outcome.time[row], ends[during]),
+        outcome.event[row] & (outcome.time[row] <= ends[during]),
+        np.maximum(entry[row], starts[during]),
+    )
+    x = _spread(model.x[row], during, source, period)
+    units = None if data.units is None else data.units[row]
+    index = pd.RangeIndex(len(row))
+    return SortedRows.sort(
+        x, pieces, data.strata[row], model.weights[row], units, index, model.ties
+    )
