@@ -44,7 +44,7 @@ def elapsed(unit: str, start: Any, end: Any = None, dates: str | None = None) ->
 
 
 def with_dates(frame: pd.DataFrame, dates: str | None) -> pd.DataFrame:
-    """The table with its text dates parsed. A column that is unclear stays text until it is used."""
+    """The table with its text dates parsed. An unclear column stays text until it is used."""
     written = {
         place: Written.of(column)
         for place, (_, column) in enumerate(frame.items())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from itertools import combinations, product
 from typing import Any
 
@@ -27,6 +28,9 @@ from outlive.data.functions import FactorWithOrder
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.savable import savable
+
+SHARED_STATE = "outlive_learned"
+"""The entry of an imputed table's `attrs` that holds what its formula learned."""
 
 
 @savable
@@ -141,7 +145,7 @@ def learn_design(formula: str, frame: pd.DataFrame) -> Design:
 def learn(side: RightSide, frame: pd.DataFrame) -> tuple[Design, FloatArray, Groups | None]:
     """A design, with the matrix and the strata of the complete rows that it is learned from."""
     pieces = {piece.name: piece.expression for term in side.terms for piece in term}
-    learned = [_learn_covariate(name, expression, frame) for name, expression in pieces.items()]
+    learned = [learn_covariate(name, expression, frame) for name, expression in pieces.items()]
     covariates = tuple(covariate for covariate, _ in learned)
     for one in covariates:
         _require_usable_levels(one)
@@ -169,10 +173,11 @@ def learn(side: RightSide, frame: pd.DataFrame) -> tuple[Design, FloatArray, Gro
     return design, design.matrix([values for _, values in learned], len(frame)), strata
 
 
-def _learn_covariate(
+def learn_covariate(
     name: str, expression: Expression, frame: pd.DataFrame, as_factor: bool = False
 ) -> tuple[Covariate, Any]:
-    state: dict[str, State] = {}
+    """One piece of a term, with its numbers or codes in the complete rows it is learned from."""
+    state = _shared_state(expression, frame)
     value = expression.evaluate(frame, state)
     if isinstance(value, pd.Series) and not as_factor and holds_numbers(value):
         value = to_numbers(value)
@@ -194,12 +199,26 @@ def _learn_covariate(
     return covariate, value
 
 
+def ranges_of(frame: pd.DataFrame, names: Sequence[str]) -> list[list[float]]:
+    """The least and greatest value of each of these columns that is numeric."""
+    columns = [find_column(frame, name) for name in names]
+    return [[float(c.min()), float(c.max())] for c in columns if c.dtype.kind in "iuf"]
+
+
+def _shared_state(expression: Expression, frame: pd.DataFrame) -> dict[str, State]:
+    """The knots and means that `ol.impute` fixed, unless the columns have since been changed."""
+    shared = frame.attrs.get(SHARED_STATE, {}).get(expression.text)
+    if shared is None or shared["ranges"] != ranges_of(frame, expression.variables):
+        return {}
+    return deepcopy(shared["state"])
+
+
 def _learn_strata(
     expressions: Sequence[Expression], frame: pd.DataFrame
 ) -> tuple[tuple[Covariate, ...], tuple[tuple[int, ...], ...], IntArray | None]:
     if not expressions:
         return (), (), None
-    learned = [_learn_covariate(one.text.strip("`"), one, frame, True) for one in expressions]
+    learned = [learn_covariate(one.text.strip("`"), one, frame, True) for one in expressions]
     codes = np.zeros(len(frame), dtype=np.intp)
     for covariate, values in learned:
         codes, cells = pd.factorize(codes * len(covariate.levels or ()) + values, sort=True)

@@ -100,7 +100,7 @@ class Expression:
         return list(dict.fromkeys(self.name(node.id) for node in read))
 
     def evaluate(self, frame: pd.DataFrame, state: dict[str, State], numbers: bool = False) -> Any:
-        """A column, an array or a declared factor. What is learned from the rows goes in `state`."""
+        """A column, an array or a declared factor. What the rows teach goes in `state`."""
         if isinstance(self.tree, ast.Name):
             column = find_column(frame, self.names[0])
             return to_numbers(column) if numbers else column

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from outlive.data.atomic import protect
 from outlive.data.columns import FILE_ROW, as_label
 from outlive.data.dates import check_order, with_dates
 from outlive.errors import DataError
@@ -97,6 +98,7 @@ def _table(
 
     with path.open("rb") as file:
         start, suffix = file.read(4), path.suffix.casefold()
+    protect(path)
     if not start:
         raise DataError("it is empty.")
     if suffix in (*_FROM_R, ".zip"):

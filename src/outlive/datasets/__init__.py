@@ -4,6 +4,7 @@ from importlib.resources import as_file, files
 
 import pandas as pd
 
+from outlive.data.read import read
 from outlive.errors import DataError
 
 NAMES = ("gbsg", "kidney", "lung", "pbcseq", "rotterdam")
@@ -20,4 +21,4 @@ def load(name: str) -> pd.DataFrame:
     if name not in NAMES:
         raise DataError(f"There is no data set called '{name}'. Choose from {', '.join(NAMES)}.")
     with as_file(files(__name__) / f"{name}.csv") as path:
-        return pd.read_csv(path, float_precision="round_trip")
+        return read(path)

@@ -62,7 +62,7 @@ def parse_numbers(text: pa.Array, mark: str) -> pa.Array:
 
 
 def standard_form(text: pa.Array, mark: str) -> pa.Array:
-    """The numbers among the cells with a decimal point and no separators; other cells as they are."""
+    """The cells, with any numbers among them given a decimal point and no separators."""
     plain = pc.replace_substring_regex(text, f"[{_OTHER[mark]}{_SPACES}]", "")
     plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-")
     return pc.if_else(_fits(text, mark), plain, text)

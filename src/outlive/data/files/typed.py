@@ -36,7 +36,7 @@ def read_parquet(path: Path, na: Sequence[str]) -> pd.DataFrame:
 
 
 def read_statistical(path: Path, encoding: str | None, na: Sequence[str]) -> pd.DataFrame:
-    """An SPSS, Stata or SAS file. Its declared missing values are missing, and labels are levels."""
+    """An SPSS, Stata or SAS file. Declared missing values are missing, and labels are levels."""
     import pyreadstat
 
     reader = getattr(pyreadstat, STATISTICAL_READERS[path.suffix.casefold()])

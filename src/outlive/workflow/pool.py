@@ -1,0 +1,265 @@
+"""One answer from the fits to several imputed tables."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import wraps
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from outlive.errors import DataError
+from outlive.numerics.arrays import FloatArray
+from outlive.numerics.inference import normal_quantile
+from outlive.numerics.rubin import Rubin, pool_limits
+from outlive.results.curves import Curves
+from outlive.results.fit import Fit
+from outlive.results.table import Block, Caution, Table
+from outlive.savable import savable
+
+_LIMITS = ["estimate", "lower", "upper"]
+_SAME_IN_EVERY_FIT = ("causes", "cluster", "effect_parts", "layout", "n_clusters", "robust")
+_AVERAGED = ("frailty_parameter", "kendall_tau", "frailties", "class_probabilities", "scale")
+_TOO_NOISY = 0.2
+"""More imputations are advised if another seed would move an estimate by this much of its SE."""
+
+
+@savable
+class PooledFit(Fit):
+    """Fits to imputed tables, combined by Rubin's rules.
+
+    It has every prediction method that `fits` have: `predict_survival`, `survival_curves` and so
+    on. Predictions are averaged, and their intervals are widened by the spread between the fits.
+    """
+
+    fits: tuple[Fit, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.fits[0].title}, pooled over {self.m} imputations"
+
+    @property
+    def m(self) -> int:
+        """The number of imputations."""
+        return len(self.fits)
+
+    @property
+    def ratio(self) -> str | None:  # type: ignore[override]
+        """As in each fit."""
+        return self.fits[0].ratio
+
+    @property
+    def grouping(self) -> str | None:
+        return self.fits[0].grouping
+
+    @property
+    def last_time(self) -> float:
+        return self.fits[0].last_time
+
+    @property
+    def df(self) -> pd.Series:
+        """Barnard and Rubin's degrees of freedom, by term."""
+        return pd.Series(_rubin(self.fits).df, self.coef.index, name="df")
+
+    @property
+    def fmi(self) -> pd.Series:
+        """The fraction of missing information, by term."""
+        return pd.Series(_rubin(self.fits).missing_information, self.coef.index, name="fmi")
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """The columns of each fit's table, from Student's t, and `df` and `fmi`."""
+        table = self._wald(level)
+        if self.ratio:
+            table.insert(2, self.ratio, table["coef"])
+            with np.errstate(over="ignore"):
+                table[[self.ratio, "lower", "upper"]] = np.exp(table[["coef", "lower", "upper"]])
+        elif "p_value" in (own := self.fits[0].table(level)):
+            # A variance has no p-value, and an interval that stays positive.
+            untested = own["p_value"].isna().reindex(table.index, fill_value=False)
+            table.loc[untested, "p_value"] = np.nan
+            terms = table.index[untested & (own["lower"].reindex(table.index) >= 0)]
+            each = (np.array([f.coef[terms], *_ends(f.table(level), terms)]) for f in self.fits)
+            table.loc[terms, ["lower", "upper"]] = np.column_stack(pool_limits(each, level)[1:])
+        return table.assign(df=self.df, fmi=self.fmi)
+
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        return self._wald(level).rename(columns={"coef": "estimate"})
+
+    def joint_test(self, columns: Sequence[str]) -> tuple[float, float, float]:
+        """The F test that these entries of `coef` are all zero: F, its second df, and p."""
+        return _rubin(self.fits).joint_test([list(self.coef.index).index(c) for c in columns])
+
+    def frailty_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The fits' profile intervals for the frailty parameter, pooled."""
+        fits: Any = self.fits
+        if not getattr(fits[0], "has_frailty", False):
+            raise DataError(f"{self.title}: this fit has no frailty.")
+        each = (np.array([fit.frailty_parameter, *fit.frailty_interval(level)]) for fit in fits)
+        _, lower, upper = pool_limits(each, level)
+        return float(lower), float(upper)
+
+    def headline(self) -> dict[str, Any]:
+        figures = {"imputations": self.m, "df": self.df, "fmi": self.fmi}
+        if getattr(self.fits[0], "has_frailty", False):
+            figures["frailty_parameter"] = self.frailty_parameter
+            figures["frailty_interval"] = self.frailty_interval()
+            figures["kendall_tau"] = self.kendall_tau
+        return super().headline() | figures
+
+    def summary(self) -> list[Block]:
+        frail = getattr(self.fits[0], "has_frailty", False)
+        title = f"{self.ratio.replace('_', ' ')}s" if self.ratio else "estimates"
+        effects = self.coefficient_table(
+            f"Pooled {'within-cluster ' * frail}{title}",
+            "Rubin's rules, with small-sample degrees of freedom. FMI is the fraction of the "
+            "information about a term that the missing values cost.",
+        )
+        shown: dict[str, Any] = {
+            "formats": {"df": ".0f", "fmi": ".0%"},
+            "headings": {**effects.headings, "fmi": "FMI"},
+        }
+        return [
+            f"{self.formula}\n{self.sample.describe()}",
+            *self.cautions,
+            replace(effects, **shown),
+            *([self._frailty_table()] if frail else []),
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _SAME_IN_EVERY_FIT:
+            return getattr(self.fits[0], name)
+        if name in _AVERAGED:
+            return sum(getattr(fit, name) for fit in self.fits) / self.m
+        if name.startswith("predict") or name.endswith("_curves"):
+            return self._pooled_method(name)
+        raise AttributeError(f"A pooled fit has no '{name}'. Each imputation's fit is in .fits.")
+
+    def _pooled_method(self, name: str) -> Callable[..., Any]:
+        @wraps(getattr(self.fits[0], name))
+        def method(*arguments: Any, **options: Any) -> Any:
+            each = (getattr(fit, name)(*arguments, **options) for fit in self.fits)
+            return _pool_predictions(each, self.m, name, options.get("level", 0.95))
+
+        return method
+
+    def _wald(self, level: float) -> pd.DataFrame:
+        normal_quantile(level)  # Refuses a level outside (0, 1).
+        coef, se, df = self.coef, self.se, self.df
+        margin = stdtrit(df, (1 + level) / 2) * se
+        columns = {"coef": coef, "se": se, "lower": coef - margin, "upper": coef + margin}
+        table = pd.DataFrame(columns | {"p_value": 2 * stdtr(df, -(coef / se).abs())})
+        return table.rename_axis("term")
+
+    def _frailty_table(self) -> Table:
+        first: Any = self.fits[0]
+        row = [self.frailty_parameter, *self.frailty_interval()]
+        frame = pd.DataFrame([row], pd.Index([first.law.parameter], name="parameter"), _LIMITS)
+        note = (
+            "The mean of the fits, with their profile intervals widened by the spread between "
+            f"them. Kendall's tau is {self.kendall_tau:.3f}."
+        )
+        return Table(frame, "Frailty", note, headings={"lower": "95% lower", "upper": "95% upper"})
+
+
+def pool(fits: Iterable[Fit]) -> Fit:
+    """Combine the fits of one model to the tables from `ol.impute`.
+
+    Likelihood fits give a `PooledFit`, by Rubin's rules. Bayesian fits give a fit of their own
+    kind, whose posterior is the mixture of theirs.
+    """
+    each: list[Any] = list(fits) if isinstance(fits, Iterable) else [fits]
+    if len(each) < 2 or not all(isinstance(fit, Fit) for fit in each):
+        raise DataError(
+            "pool takes two or more fits, one to each imputed table: "
+            "ol.pool([ol.cox(formula, table) for table in ol.impute(formula, data)])."
+        )
+    first, *others = each
+    for place, fit in enumerate(others, 2):
+        if obstacle := _obstacle(first, fit):
+            raise DataError(f"Fits 1 and {place} cannot be pooled: {obstacle}")
+    cautions = _shared_cautions(each)
+    if hasattr(first, "mixed_with"):
+        mixed = first.mixed_with(others)
+        note = Caution(text=f"The posterior is a mixture over {len(each)} imputed tables.")
+        return replace(mixed, cautions=(note, *cautions))
+    rubin, terms = _rubin(each), first.coef.index
+    return PooledFit(
+        formula=first.formula,
+        coef=pd.Series(rubin.mean, terms, name=first.coef.name),
+        covariance=pd.DataFrame(rubin.total, terms, terms),
+        sample=first.sample,
+        design=first.design,
+        cautions=(*cautions, *_too_few(rubin, terms)),
+        fits=tuple(each),
+    )
+
+
+def _rubin(fits: Sequence[Fit]) -> Rubin:
+    first = fits[0]
+    # A survival model learns from its events; a mixed model has none.
+    complete_df = max((first.sample.n_events or first.n) - len(first.coef), 1)
+    within = np.mean([fit.covariance.to_numpy() for fit in fits], axis=0)
+    return Rubin(np.array([fit.coef.to_numpy() for fit in fits]), within, complete_df)
+
+
+def _obstacle(one: Fit, other: Fit) -> str | None:
+    if type(one) is not type(other) or one.title != other.title:
+        return f"they are different models ({one.title}; {other.title}). Fit one to every table."
+    if not one.coef.index.equals(other.coef.index):
+        return "their terms differ. Fit one formula to every table."
+    if one.n != other.n or one.sample.fingerprint != other.sample.fingerprint:
+        return "they were fitted to different rows or outcomes. Give each fit a whole table."
+    for mine, theirs in zip(one.design.covariates, other.design.covariates):
+        if mine.state != theirs.state:
+            return (
+                f"{mine.name} has other knots or another centre in each. Put it in the formula "
+                "given to ol.impute, which fixes them, or state them, as in ns(x, knots=[50, 65], "
+                "lower_bound=20, upper_bound=90)."
+            )
+    return None
+
+
+def _shared_cautions(fits: Sequence[Fit]) -> list[Caution]:
+    """Those of the fit that has most. The others' are much the same, with other figures."""
+    return list(max((fit.cautions for fit in fits), key=len))
+
+
+def _too_few(rubin: Rubin, terms: pd.Index) -> list[Caution]:
+    noise = np.sqrt(np.nan_to_num(rubin.share) / (rubin.m + 1))
+    if not (noise > _TOO_NOISY).any():
+        return []
+    text = (
+        f"With {rubin.m} imputations, another seed would move the estimate for "
+        f"{terms[noise.argmax()]} by about {noise.max():.0%} of its standard error. Use "
+        f"{max(20, 10 * int(np.ceil(10 * np.nanmax(rubin.share))))} or more for a final result."
+    )
+    return [Caution(text=text)]
+
+
+def _ends(table: pd.DataFrame, terms: pd.Index) -> FloatArray:
+    return table.loc[terms, ["lower", "upper"]].to_numpy().T
+
+
+def _pool_predictions(each: Iterator[Any], m: int, method: str, level: float) -> Any:
+    first = next(each)
+    every = chain([first], each)
+    if isinstance(first, Curves):
+        highest = 1.0 if method in ("survival_curves", "risk_curves") else np.inf
+        arrays = (np.array([one.estimate, one.lower, one.upper]) for one in every)
+        estimate, lower, upper = (
+            _like(first.estimate, values) for values in pool_limits(arrays, first.level, highest)
+        )
+        return replace(first, estimate=estimate, lower=lower, upper=upper)
+    if list(getattr(first, "columns", [])) == _LIMITS:
+        pooled = pool_limits((one.to_numpy().T for one in every), level)
+        return _like(first, np.column_stack(pooled))
+    return _like(first, sum(one.to_numpy() for one in every) / m)
+
+
+def _like(model: Any, values: Any) -> Any:
+    """These values, under the labels of a Series or DataFrame."""
+    result = model.astype(float).copy()
+    result.iloc[:] = values
+    return result
