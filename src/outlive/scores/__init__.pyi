@@ -1,0 +1,10 @@
+from .build import build_score as build_score
+from .built import BuiltScore as BuiltScore
+from .comparison import compare_scores as compare_scores
+from .definition import PointScore as PointScore
+from .item import Item as Item
+from .published import AHEAD as AHEAD
+from .published import AHEAD_U as AHEAD_U
+from .published import HANBAH as HANBAH
+from .svm import svm_check as svm_check
+from .validation import validate_score as validate_score

@@ -1,0 +1,1 @@
+"""The searches that turn candidate variables into items, on plain arrays."""
