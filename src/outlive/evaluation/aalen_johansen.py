@@ -34,6 +34,10 @@ class AalenJohansen(StepCurves):
     def title(self) -> str:
         return f"Aalen-Johansen estimate: {self.formula}"
 
+    @property
+    def groups(self) -> dict[str, StepCurve]:
+        return {group: curve for (group, _), curve in zip(self.keys, self.curves.values())}
+
     def event_free(self, times: ArrayLike) -> pd.Series:
         """By group and time, the probability of having had no event of any cause."""
         incidence = self.at(times)["estimate"].groupby(["group", "cause", "time"], sort=False)

@@ -71,7 +71,7 @@ def describe(
     formula: str,
     data: DataSource,
     *,
-    by: str | None = None,
+    by: str | pd.Categorical | None = None,
     causes: Sequence[Any] | None = None,
     tests: bool = False,
 ) -> Description:
@@ -82,7 +82,8 @@ def describe(
             follow-up is described too, and there is a column for each way that it ended.
             Write C(stage) to have a column of numbers counted by level.
         data: A DataFrame or a path.
-        by: A column whose groups take the place of the outcome's.
+        by: A column, or a Categorical with a value for each row, whose groups take the place of
+            the outcome's.
         causes: The values of the event column that are competing causes.
         tests: Add a p-value for the differences between the groups.
     """
@@ -91,11 +92,10 @@ def describe(
         raise DataError("The table has no rows to describe.")
     left_text, right_text = split(formula)
     left = LeftSide.parse(left_text) if left_text else None
-    variables = _covariates(
-        right_text, frame, [*(left.variables if left else []), *filter(None, [by])]
-    )
+    taken = [*(left.variables if left else []), *([by] if isinstance(by, str) else [])]
+    variables = _covariates(right_text, frame, taken)
     covariates = list(variables)
-    groups = None if by is None else _named(to_groups(find_column(frame, by)))
+    groups = None if by is None else _columns(frame, by)
     if left is not None:
         follow_up, ending = _outcome(left, frame, causes)
         variables["Follow-up time"] = follow_up
@@ -155,13 +155,19 @@ def _outcome(
     return time, Groups("outcome", np.where(known, codes, -1), pd.Index(["Censored", *names]))
 
 
-def _named(groups: Groups) -> Groups:
+def _columns(frame: pd.DataFrame, by: str | pd.Categorical) -> Groups:
+    if not isinstance(by, str) and np.shape(by) != (len(frame),):
+        raise DataError(f"by must be a column's name or {len(frame):,} values.")
+    groups = to_groups(
+        find_column(frame, by) if isinstance(by, str) else pd.Series(by, name="group")
+    )
     if groups.size > MOST_GROUPS:
         raise DataError(
             f"'{groups.name}' has {groups.size:,} values, and the limit for the columns of a "
             f"table is {MOST_GROUPS}: cut it into fewer groups."
         )
-    labels = pd.Index([f"{groups.name}={name}" for name in groups.names()])
+    prefix = f"{groups.name}=" if isinstance(by, str) else ""
+    labels = pd.Index([prefix + name for name in groups.names()])
     return Groups(groups.name, groups.codes, labels)
 
 

@@ -25,6 +25,7 @@ class Grouped:
     """Each combination of the formula's values is a group; `codes` index `labels`.
 
     What `strata()` lists also splits the groups, unless `stratified` keeps it apart in `strata`.
+    `pooled_formula` gives the same groups without those strata.
     """
 
     def __init__(
@@ -41,16 +42,15 @@ class Grouped:
         names = list(dict.fromkeys(own + [one.text for one in right.strata]))
         width = len(set(own)) if stratified else len(names)
         apart = [names.index(one.text) for one in right.strata] if stratified else []
-        # As strata, numbers and text alike become levels, and a single level is allowed.
-        cells = f"strata({', '.join(names)})" if names else "1"
-        cohort = prepare(f"{left} ~ {cells}", as_frame(data), causes=causes, estimate=False)
+        self.pooled_formula = _by_cells(left, names[:width])
+        cohort = prepare(_by_cells(left, names), as_frame(data), causes=causes, estimate=False)
         if cohort.outcome.kind == "interval":
             raise DataError(
                 "These curves and tests need exact or right-censored times. Fit interval-censored "
                 "times with ol.aft or ol.frailty."
             )
         self.formula, self.outcome, self.sample = formula, cohort.outcome, cohort.sample
-        design = cohort.design
+        self.rows, design = cohort.rows, cohort.design
         by_cell = np.array(design.strata or [()], dtype=np.intp)
         groups, group_of = np.unique(by_cell[:, :width], axis=0, return_inverse=True)
         if len(groups) > MOST_GROUPS:
@@ -92,6 +92,11 @@ class Grouped:
             "times": shown,
             "cautions": tuple(filter(None, thin)),
         }
+
+
+def _by_cells(left: str, names: list[str]) -> str:
+    """As strata, numbers and text alike become levels, and a single level is allowed."""
+    return f"{left} ~ strata({', '.join(names)})" if names else f"{left} ~ 1"
 
 
 def _thin_start(label: str, curve: StepCurve) -> Caution | None:

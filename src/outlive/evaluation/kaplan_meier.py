@@ -103,6 +103,7 @@ class NelsonAalen(StepCurves):
 
     label: ClassVar[str] = "Cumulative hazard"
     start: ClassVar[float] = 0.0
+    ceiling: ClassVar[float] = np.inf
 
     @property
     def title(self) -> str:

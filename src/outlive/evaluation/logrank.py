@@ -1,10 +1,13 @@
 """The log-rank test and its weighted kin."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from outlive.data.columns import as_label, match_label
 from outlive.data.read import DataSource
 from outlive.data.sample import Sample
 from outlive.errors import DataError
@@ -24,6 +27,7 @@ class LogRank(Result):
     formula: str
     sample: Sample
     rho: float
+    cause: str | None
     n_strata: int
     statistic: float
     df: int
@@ -44,6 +48,7 @@ class LogRank(Result):
         """Which test this is."""
         names = {0.0: "Log-rank test", 1.0: "Peto's test"}
         name = names.get(self.rho, f"Fleming-Harrington test with rho = {self.rho:g}")
+        name += "" if self.cause is None else f" for the hazard of cause {self.cause}"
         return name + (f" within {self.n_strata:,} strata" if self.n_strata > 1 else "")
 
     @property
@@ -60,28 +65,45 @@ class LogRank(Result):
 
     def summary(self) -> list[Block]:
         note = "Events are weighted by survival, so early ones count more." if self.rho else ""
+        tag = "" if self.cause is None else f" of cause {self.cause}"
         formats = {"observed": ".1f" if self.rho else ".0f", "expected": ".1f"}
         return [
             self.sample.describe(),
-            Table(self.groups, "Observed and expected events", note, formats),
+            Table(self.groups, f"Observed and expected events{tag}", note, formats),
             Table(self.table(), self.name, headings={"statistic": "chi-square"}),
         ]
 
 
-def logrank(formula: str, data: DataSource, *, rho: float = 0.0) -> LogRank:
+def logrank(
+    formula: str,
+    data: DataSource,
+    *,
+    rho: float = 0.0,
+    causes: Sequence[Any] | None = None,
+    cause: Any = None,
+) -> LogRank:
     """Test whether groups differ in survival.
 
     Args:
         formula: "Surv(time, event) ~ arm", with "+ strata(site)" to compare within sites.
-            `Surv(entry, exit, event)` allows for delayed entry. With competing risks,
-            `Surv(time, status == 2)` compares the hazards of that cause.
+            `Surv(entry, exit, event)` allows for delayed entry.
         data: A DataFrame or a path.
         rho: Each time is weighted by the pooled survival just before it, to this power:
             0 is the log-rank test and 1 is Peto's.
+        causes: With competing risks, the codes of all the causes.
+        cause: The one of `causes` whose hazard is compared. This is no test of its cumulative
+            incidence, which depends on the other causes too.
     """
     if not 0 <= rho < np.inf:
         raise DataError(f"rho is {rho}: give 0 for the log-rank test, or 1 for Peto's.")
-    grouped = Grouped(formula, data, stratified=True)
+    grouped = Grouped(formula, data, causes, stratified=True)
+    outcome = grouped.outcome
+    if causes is not None or cause is not None:
+        place = match_label(as_label(cause), outcome.causes)
+        if place < 0:
+            raise DataError("List the causes and name the one to test: causes=[1, 2], cause=2.")
+        cause = outcome.causes[place]
+        grouped.outcome = replace(outcome, event=np.asarray(outcome.cause == place + 1))
     if len(grouped.labels) < 2:
         raise DataError(
             f"'{formula}' gives one group only. Put a column with several values on the right."
@@ -99,6 +121,7 @@ def logrank(formula: str, data: DataSource, *, rho: float = 0.0) -> LogRank:
         formula=formula,
         sample=grouped.sample,
         rho=float(rho),
+        cause=cause,
         n_strata=int(grouped.strata.max()) + 1,
         statistic=float(scores @ (scores / sizes[kept])),
         df=int(kept.sum()),

@@ -85,6 +85,7 @@ class StepCurves(Result):
 
     label: ClassVar[str]
     start: ClassVar[float]
+    ceiling: ClassVar[float] = 1.0
 
     formula: str
     curves: dict[str, StepCurve]
@@ -97,6 +98,11 @@ class StepCurves(Result):
     def n(self) -> int:
         """The rows used."""
         return self.sample.n
+
+    @property
+    def groups(self) -> dict[str, StepCurve]:
+        """One curve of each group, for its counts."""
+        return self.curves
 
     def at(self, times: ArrayLike) -> pd.DataFrame:
         """A row per group and time: n_risk, estimate, se, lower, upper. Empty past follow-up."""

@@ -2,6 +2,7 @@ from .accuracy import calibration as calibration
 from .accuracy import decision_curve as decision_curve
 from .accuracy import roc as roc
 from .aft import aft_residuals as aft_residuals
+from .contrasts import contrast as contrast
 from .dispatch import survival as survival
 from .estimated import kaplan_meier as kaplan_meier
 from .frailty_fits import fitted_survival as fitted_survival

@@ -20,6 +20,7 @@ PAGES = {
     "FrailtyRanking": "outlive.reporting.frailty:ranking_page",
     "AftFit": "outlive.reporting.aft:page",
     "Calibration": "outlive.reporting.accuracy:page",
+    "Contrast": "outlive.reporting.contrasts:page",
     "DecisionCurve": "outlive.reporting.accuracy:page",
     "Roc": "outlive.reporting.accuracy:page",
     "StepCurves": "outlive.reporting.curves:page",

@@ -1,0 +1,54 @@
+"""Where a fit keeps the coefficients of each of its formulas."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from outlive.data.design import Design
+from outlive.errors import DataError
+from outlive.numerics.arrays import FloatArray
+from outlive.results.fit import Fit
+
+# By how a part's name begins, in models that have no one kind of ratio.
+_RATIOS = {"event": "hazard_ratio", "membership": "odds_ratio"}
+
+
+class Part(NamedTuple):
+    """One formula, cause, class or period: `names` has the entry of `coef` for each column."""
+
+    design: Design
+    names: list[str]
+    ratio: str | None
+
+    def of_term(self, term: str) -> list[str]:
+        """The entries of `coef` for one term."""
+        return [self.names[self.design.columns.index(one)] for one in self.design.terms[term]]
+
+
+def members(fit: Fit) -> list[Any]:
+    """The fits to each imputed table that were pooled, or else the fit alone."""
+    if not isinstance(fit, Fit):
+        raise DataError(f"Give a fitted model, not {type(fit).__name__}.")
+    return list(getattr(fit, "fits", None) or [fit])
+
+
+def parts_of(fit: Fit) -> dict[str, Part]:
+    """By name; a model with only one part names it ""."""
+    whole = {"": (fit.design, list(fit.design.columns))}
+    found = fit.effect_parts() if hasattr(fit, "effect_parts") else whole
+    return {
+        label: Part(design, names, fit.ratio or _ratio(label))
+        for label, (design, names) in found.items()
+    }
+
+
+def estimates(fit: Fit, names: list[str]) -> tuple[FloatArray, FloatArray]:
+    """Some coefficients and their covariance. An infinite coefficient is NaN."""
+    places = [fit.coef.index.get_loc(name) for name in names]
+    infinite = [name in getattr(fit, "infinite", ()) for name in names]
+    coef = np.where(infinite, np.nan, fit.coef.to_numpy(float)[places])
+    return coef, fit.covariance.to_numpy(float)[np.ix_(places, places)]
+
+
+def _ratio(label: str) -> str | None:
+    return next((ratio for start, ratio in _RATIOS.items() if label.startswith(start)), None)
