@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from outlive.models.cox.rows import CoxRows
 from outlive.numerics.arrays import FloatArray, IntArray, row_dot
+from outlive.results.curves import check_times
 from outlive.savable import savable
 
 
@@ -58,12 +60,14 @@ class StepHazard:
             found[rows] = np.append(self.time[own], np.inf)[reached]
         return found
 
-    def table(self, coef: FloatArray, labels: list[str], times: FloatArray | None) -> pd.DataFrame:
-        """At covariates of 0, by time and with a column for each stratum."""
-        times = np.unique(self.time) if times is None else times
+    def table(
+        self, x: FloatArray, coef: FloatArray, labels: list[str], times: ArrayLike | None
+    ) -> pd.DataFrame:
+        """At the covariates `x`, by time and with a column for each stratum."""
+        times = np.unique(self.time) if times is None else check_times(times)
         with np.errstate(over="ignore", divide="ignore"):
             logs = np.log(self.at(np.arange(len(self.last_time)), times))
-            values = np.exp(logs - self.centre @ coef - self.shift)
+            values = np.exp(logs + (x - self.centre) @ coef - self.shift)
         return pd.DataFrame(values.T, pd.Index(times, name="time"), labels or ["cumulative_hazard"])
 
 

@@ -16,7 +16,7 @@ from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
 from outlive.models.cox.baseline import by_stratum
 from outlive.models.cox.incidence import Incidence
-from outlive.models.cox.partial import PartialFit
+from outlive.models.cox.partial import NO_INTERVALS, PartialFit
 from outlive.models.cox.result import CoxFit
 from outlive.numerics.arrays import FloatArray
 from outlive.results.curves import Curves, by_time, check_times, survival_limits
@@ -116,13 +116,15 @@ class CauseSpecificCoxFit(PartialFit):
 
     def _curves(self, frame: pd.DataFrame, times: FloatArray, state: int, level: float) -> Curves:
         predicted = self._predict(frame, times, state)
-        chance = predicted.to_numpy()
+        chance, label = predicted.to_numpy(), predicted.attrs["label"]
+        if self.robust and self.by_cause[self.causes[0]].rows is None:
+            values = chance, chance * np.nan, chance * np.nan
+            return Curves.from_arrays(values, frame.index, times, label + NO_INTERVALS, level)
         floored = np.maximum(chance, 1e-300)
         limits = survival_limits(
             -np.log(floored), self._errors(frame, times, state) / floored, level
         )
         lower, upper = (np.where(chance == 0, 0, limit) for limit in limits[1:])
-        label = predicted.attrs["label"]
         return Curves.from_arrays((chance, lower, upper), frame.index, times, label, level)
 
     def headline(self) -> dict[str, Any]:

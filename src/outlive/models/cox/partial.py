@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from outlive.data.columns import quoted
 from outlive.data.design import Design
@@ -16,6 +17,7 @@ from outlive.results.table import Block, Caution
 from outlive.savable import savable
 
 _FEW_CLUSTERS = 20
+NO_INTERVALS = " (no intervals: robust ones need the rows, which a saved model does not hold)"
 
 
 @savable
@@ -72,9 +74,9 @@ def likelihood_name(ties: str, strata: Sequence[str]) -> str:
 
 
 def require_estimable(
-    estimate: CoxEstimate, columns: Sequence[str], allow_infinite: bool, where: str = ""
+    estimate: CoxEstimate, columns: ArrayLike, allow_infinite: bool | None, where: str = ""
 ) -> None:
-    """Name the columns that have no estimate."""
+    """Name the columns that have no estimate. None stands for a call that has no such option."""
     names = np.array(columns)
     if estimate.aliased.any():
         raise DataError(
@@ -82,10 +84,13 @@ def require_estimable(
             "each event it is constant, or fixed by the other terms. Take it out of the formula."
         )
     if estimate.infinite.any() and not allow_infinite:
+        option = (
+            "" if allow_infinite is None else " allow_infinite=True keeps it and fits the rest."
+        )
         raise DataError(
             f"The coefficient of {quoted(names[estimate.infinite])} is infinite{where}: a level "
             "has no events, or has them all before any other. Merge levels or leave the term "
-            "out; allow_infinite=True keeps it, and estimates the other terms."
+            f"out.{option}"
         )
 
 

@@ -1,6 +1,7 @@
 """Hazard ratios by period of follow-up, for effects that are not constant."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from outlive.data.design import Design
 from outlive.data.formula import MOST_COLUMNS
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
-from outlive.models.cox.baseline import CoxBaseline
+from outlive.models.cox.baseline import CoxBaseline, by_stratum
 from outlive.models.cox.partial import (
+    NO_INTERVALS,
     PartialFit,
     fitted_fields,
     known_terms,
@@ -23,14 +25,15 @@ from outlive.models.cox.partial import (
 from outlive.models.cox.result import CoxFit
 from outlive.models.cox.rows import CoxRows, SortedRows
 from outlive.numerics.arrays import FloatArray, IntArray
-from outlive.numerics.inference import chi2_p_value, wald_statistic
-from outlive.results.curves import by_time, check_times
+from outlive.numerics.inference import chi2_p_value, delta_se, wald_statistic
+from outlive.results.curves import Curves, by_time, check_times, survival_limits
 from outlive.results.fit import from_rows
 from outlive.results.table import Block, Table
 from outlive.savable import row_level, savable
 
 MOST_PERIODS = 20
 _ALWAYS = -1
+_CELLS = 10_000  # Predictions at a time; each carries a gradient.
 
 
 @savable
@@ -87,16 +90,57 @@ class PeriodCoxFit(PartialFit):
 
     def predict_survival(self, new: DataSource, times: ArrayLike) -> pd.DataFrame:
         """The chance of no event: a row per patient and a column per time."""
-        self.require_single_cause()
         frame, at = as_frame(new), check_times(times)
-        x, strata = self.design.encode(frame) - self.centre, self.design.strata_codes(frame)
-        hazard = before = np.zeros((len(x), len(at)))
-        for period, end in enumerate([*self.cuts, np.inf]):
-            own = _spread(x, np.full(len(x), period), self.source, self.period)
-            reached = self.baseline.at(strata, np.minimum(at, end))
-            risk = self.baseline.risk(own, self.coef.to_numpy())
-            hazard, before = hazard + risk[:, None] * (reached - before), reached
-        return by_time(np.exp(-hazard), frame.index, at, "Survival")
+        return by_time(np.exp(-self._predict(frame, at, False)[0]), frame.index, at, "Survival")
+
+    def survival_curves(self, new: DataSource, times: ArrayLike, *, level: float = 0.95) -> Curves:
+        """`predict_survival` with intervals, symmetric on the log-log scale."""
+        frame, at = as_frame(new), check_times(times)
+        errors = not self.robust or self.rows is not None
+        hazard, se = self._predict(frame, at, errors)
+        label = "Survival" + ("" if errors else NO_INTERVALS)
+        return Curves.from_arrays(survival_limits(hazard, se, level), frame.index, at, label, level)
+
+    def _predict(self, frame: pd.DataFrame, times: FloatArray, errors: bool) -> FloatArray:
+        """The cumulative hazard and its standard error, by patient and time."""
+        self.require_single_cause()
+        x, baseline = self.design.encode(frame) - self.centre, self.baseline
+        found = np.full((2, len(x), len(times)), np.nan)
+        ends = np.minimum.outer(np.append(self.cuts, np.inf), times)
+        for stratum, members in by_stratum(self.design.strata_codes(frame)):
+            hazard, variance, gradient = (
+                np.diff([baseline.read(values, stratum, end) for end in ends], axis=0, prepend=0)
+                for values in (baseline.cumulative, baseline.variance, baseline.gradient)
+            )
+            for rows in np.array_split(members, len(members) * len(times) // _CELLS + 1):
+                own = [
+                    _spread(x[rows], np.array([p]), self.source, self.period)
+                    for p in range(len(ends))
+                ]
+                risks = np.array([baseline.risk(one, self.coef.to_numpy()) for one in own])
+                found[0, rows] = sum(map(np.outer, risks, hazard))
+                if errors:
+                    on_coef = np.einsum("pn,pt,pnk->knt", risks, hazard, own - baseline.centre)
+                    on_coef -= np.einsum("pn,ptk->knt", risks, gradient)
+                    if self.robust:
+                        found[1, rows] = self._robust_errors(stratum, times, risks, on_coef)
+                    else:
+                        through_coef = delta_se(on_coef, self.covariance.to_numpy())
+                        found[1, rows] = np.sqrt(risks.T**2 @ variance + through_coef**2)
+        return found
+
+    def _robust_errors(
+        self, stratum: int, times: FloatArray, risks: FloatArray, on_coef: FloatArray
+    ) -> FloatArray:
+        rows, steps = from_rows(self.rows, "robust intervals"), self.baseline
+        passed = (steps.stratum == stratum)[:, None] & (steps.time[:, None] <= times)
+        period = np.searchsorted(self.cuts, steps.time)
+        return np.array(
+            [
+                np.linalg.norm(rows.influence(passed * risk[period, None], slope), axis=0)
+                for risk, slope in zip(risks.T, on_coef.swapaxes(0, 1))
+            ]
+        )
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | {"cuts": self.cuts}
@@ -164,7 +208,7 @@ def fit_by_period(fit: CoxFit, cuts: ArrayLike, terms: Sequence[str] | None) -> 
 
 
 def _labels(cuts: FloatArray) -> list[str]:
-    between = [f"{start:.10g} to {end:.10g}" for start, end in zip(cuts, cuts[1:])]
+    between = [f"{start:.10g} to {end:.10g}" for start, end in pairwise(cuts)]
     return [f"up to {cuts[0]:.10g}", *between, f"after {cuts[-1]:.10g}"]
 
 

@@ -17,7 +17,7 @@ from outlive.models.cox.baseline import CoxBaseline
 from outlive.models.cox.partial import PartialFit, refit_without
 from outlive.models.cox.proportionality import TRANSFORMS, ProportionalityTest, proportionality_test
 from outlive.models.cox.rows import CoxRows
-from outlive.numerics.arrays import FloatArray, row_dot
+from outlive.numerics.arrays import BoolArray, FloatArray, row_dot
 from outlive.numerics.inference import chi2_p_value, normal_quantile, wald_statistic
 from outlive.results.curves import Curves, by_time, check_times, survival_limits
 from outlive.results.fit import from_rows
@@ -144,14 +144,20 @@ class CoxFit(PartialFit):
             return pd.Series(values, rows.data.index, name=kind)
         return pd.DataFrame(values, rows.data.index, self.coef.index)
 
+    @property
+    def event_flags(self) -> BoolArray:
+        """Which of the residuals' rows ended in an event."""
+        data = from_rows(self.rows, "residuals").data
+        return data.unsorted(data.outcome.event)
+
     def loglik_without(self, columns: Sequence[str]) -> float:
         rows = from_rows(self.rows, "a likelihood-ratio test")
         return refit_without(rows, self.coef.index, columns)
 
     def baseline_hazard(self, times: ArrayLike | None = None) -> pd.DataFrame:
         """The cumulative hazard at covariates of 0: a row per time and a column per stratum."""
-        at = None if times is None else check_times(times)
-        return self.baseline.table(self.coef.to_numpy(), self.design.strata_labels, at)
+        coef = self.coef.to_numpy()
+        return self.baseline.table(0 * coef, coef, self.design.strata_labels, times)
 
     def linear_predictor(self, new: DataSource | None = None) -> pd.Series:
         """The log hazard ratio against the average patient, for `new` or for the rows fitted.

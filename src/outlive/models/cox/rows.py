@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from outlive.data.cohort import Cohort, Outcome
 from outlive.errors import DataError
 from outlive.evaluation.partial_likelihood import CoxEstimate, CoxState, PartialLikelihood, Ties
 from outlive.numerics.arrays import FloatArray, IntArray, row_dot
+
+T = TypeVar("T", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class SortedRows:
         """The same rows with only these columns."""
         return replace(self, model=self.model.subset(columns))
 
-    def unsorted(self, values: FloatArray) -> FloatArray:
+    def unsorted(self, values: NDArray[T]) -> NDArray[T]:
         """Values by row, back in the table's order."""
         out = np.empty_like(values)
         out[self.model.order] = values
