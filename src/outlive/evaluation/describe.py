@@ -87,7 +87,7 @@ def describe(
         causes: The values of the event column that are competing causes.
         tests: Add a p-value for the differences between the groups.
     """
-    frame = as_frame(data)
+    frame = as_frame(data, numbered=True)
     if not len(frame):
         raise DataError("The table has no rows to describe.")
     left_text, right_text = split(formula)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from outlive.data.cohort import prepare
 from outlive.data.formula import right_side, split
-from outlive.data.read import DataSource, as_frame
+from outlive.data.read import DataSource
 from outlive.errors import DataError
 from outlive.evaluation.risk_table import RiskTable, risk_table
 from outlive.evaluation.step_curves import StepCurve, round_times
@@ -43,7 +43,7 @@ class Grouped:
         width = len(set(own)) if stratified else len(names)
         apart = [names.index(one.text) for one in right.strata] if stratified else []
         self.pooled_formula = _by_cells(left, names[:width])
-        cohort = prepare(_by_cells(left, names), as_frame(data), causes=causes, estimate=False)
+        cohort = prepare(_by_cells(left, names), data, causes=causes, estimate=False)
         if cohort.outcome.kind == "interval":
             raise DataError(
                 "These curves and tests need exact or right-censored times. Fit interval-censored "

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from outlive.data.bases import b_spline, natural_spline
 from outlive.data.columns import quoted
@@ -18,7 +17,7 @@ from outlive.results.fit import Fit, LikelihoodFit
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.workflow.effects import estimates, members, parts_of
+from outlive.workflow.effects import estimates, members, parts_of, pooled
 
 _WITH_INTERACTIONS, _NONLINEAR = " and its interactions", ", departure from a line"
 _SEARCH_ERROR = 1e-3
@@ -57,7 +56,7 @@ class Anova(Result):
 
 
 class _Hypothesis(NamedTuple):
-    """That the coefficients in `names` are zero or, if there is a `matrix`, its product with them."""
+    """That the coefficients in `names` are zero; or, given a `matrix`, its product with them."""
 
     part: str
     term: str
@@ -177,25 +176,19 @@ def _bends(covariate: Covariate | None) -> FloatArray | None:
 
 
 def _wald(fits: list[LikelihoodFit], hypothesis: _Hypothesis) -> tuple[int, float, float]:
-    """Degrees of freedom, statistic and p; over imputations, Li, Raghunathan and Rubin's test."""
+    """Degrees of freedom, statistic and p. A pooled statistic is df times its F."""
     matrix = np.eye(len(hypothesis.names)) if hypothesis.matrix is None else hypothesis.matrix
     coefs, covariances = map(np.array, zip(*(estimates(fit, hypothesis.names) for fit in fits)))
     values, within = coefs @ matrix.T, matrix @ covariances.mean(axis=0) @ matrix.T
-    m, df, se = len(fits), len(matrix), np.sqrt(within.diagonal())
+    df, se = len(matrix), np.sqrt(within.diagonal())
     usable = np.isfinite(values).all() and np.isfinite(se).all() and se.all()
     if not usable or np.linalg.eigvalsh(within / se / se[:, None])[0] < 1e-12:
         return df, np.nan, np.nan
-    mean = values.mean(axis=0)
-    statistic = wald_statistic(mean, within)
-    between = sum(wald_statistic(value - mean, within) for value in values) / max(m - 1, 1)
-    increase, t = (1 + 1 / m) * between / df, df * (m - 1)
-    if increase < 1e-12:
-        return df, statistic, chi2_p_value(statistic, df)
-    statistic /= 1 + increase
-    denominator = t * (1 + 1 / df) * (1 + 1 / increase) ** 2 / 2
-    if t > 4:
-        denominator = 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
-    return df, statistic, float(fdtrc(df, denominator, statistic / df))
+    if len(fits) > 1:
+        ratio, _, p_value = pooled(fits, values, within).joint_test(list(range(df)))
+        return df, ratio * df, p_value
+    statistic = wald_statistic(values[0], within)
+    return df, statistic, chi2_p_value(statistic, df)
 
 
 def _likelihood_ratio(fit: LikelihoodFit, hypothesis: _Hypothesis, cautions: list[str]) -> float:

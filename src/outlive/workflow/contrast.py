@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from outlive.data.columns import as_label, find_column, quoted
 from outlive.data.design import Design
@@ -16,7 +17,7 @@ from outlive.results.fit import Fit, LikelihoodFit, wald_table
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.workflow.effects import Part, estimates, members, parts_of
+from outlive.workflow.effects import Part, estimates, members, parts_of, pooled
 
 Profiles = Mapping[str, Any] | pd.Series | pd.DataFrame
 """Covariate values by name, for one patient or for several."""
@@ -116,7 +117,7 @@ def contrast(fit: Fit, profile: Profiles, reference: Profiles, *, level: float =
     for label, part in parts[0].items():
         if differing & set(part.design.variables):
             each = [_effect(one, own[label], *both, differing) for one, own in zip(fits, parts)]
-            effects[label] = _table(np.array(each), part.ratio, level).set_axis(index)
+            effects[label] = _table(fits, np.array(each), part.ratio, level).set_axis(index)
     return Contrast(
         model=f"{fit.title}: {fit.formula}",
         profiles=first,
@@ -196,14 +197,17 @@ def _difference(
     return (encoded(first) - encoded(second)) * moved
 
 
-def _table(each: FloatArray, ratio: str | None, level: float) -> pd.DataFrame:
+def _table(fits: list[Fit], each: FloatArray, ratio: str | None, level: float) -> pd.DataFrame:
     """From estimates and errors by imputation, of which there may be only one."""
-    coef, se = each[:, 0], each[:, 1]
-    m = len(coef)
-    between = (1 + 1 / m) * coef.var(axis=0, ddof=1) if m > 1 else np.zeros(coef.shape[1])
-    total = (se**2).mean(axis=0) + between
-    table = wald_table(pd.Series(coef.mean(axis=0)), pd.Series(np.sqrt(total)), ratio, level)
-    return table
+    if len(fits) == 1:
+        return wald_table(pd.Series(each[0, 0]), pd.Series(each[0, 1]), ratio, level)
+    rules = [pooled(fits, coef[:, None], np.mean(se**2)[None, None]) for coef, se in each.T]
+    rows = [[one.mean[0], np.sqrt(one.total[0, 0]), one.df[0]] for one in rules]
+    coef, se, df = map(pd.Series, np.array(rows).T)
+    # Student's limits are the normal ones of a wider error.
+    widened = se * stdtrit(df, (1 + level) / 2) / normal_quantile(level)
+    table = wald_table(coef, widened, ratio, level)
+    return table.assign(se=se, p_value=2 * stdtr(df, -(coef / se).abs()))
 
 
 def _meaning(fit: Fit) -> str:

@@ -1,5 +1,6 @@
 """Where a fit keeps the coefficients of each of its formulas."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from outlive.data.design import Design
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.rubin import Rubin
 from outlive.results.fit import Fit
+from outlive.workflow.pool import _rubin
 
 # By how a part's name begins, in models that have no one kind of ratio.
 _RATIOS = {"event": "hazard_ratio", "membership": "odds_ratio"}
@@ -48,6 +51,11 @@ def estimates(fit: Fit, names: list[str]) -> tuple[FloatArray, FloatArray]:
     infinite = [name in getattr(fit, "infinite", ()) for name in names]
     coef = np.where(infinite, np.nan, fit.coef.to_numpy(float)[places])
     return coef, fit.covariance.to_numpy(float)[np.ix_(places, places)]
+
+
+def pooled(fits: list[Any], values: FloatArray, within: FloatArray) -> Rubin:
+    """Rubin's rules for functions of the fits' coefficients, a row of `values` for each fit."""
+    return replace(_rubin(fits[:1]), estimates=values, within=within)
 
 
 def _ratio(label: str) -> str | None:

@@ -1,9 +1,9 @@
 """Residuals of an AFT model."""
 
 import numpy as np
-from scipy.special import xlogy
 
 from outlive.errors import DataError
+from outlive.evaluation.deviance import deviance_residuals
 from outlive.families.registry import choose
 from outlive.models.aft.likelihood import AftLikelihood
 from outlive.numerics.arrays import FloatArray
@@ -31,10 +31,9 @@ def residuals(likelihood: AftLikelihood, parameters: FloatArray, kind: str) -> F
     expected = hazard(times.lower) - hazard(times.entry)
     if kind == "cox_snell":
         return expected
-    martingale = times.exact - expected
     if kind == "deviance":
-        squared = -2 * (martingale + xlogy(times.exact, expected))
-        return np.sign(martingale) * np.sqrt(np.maximum(squared, 0))
+        return deviance_residuals(times.exact, expected)
+    martingale = times.exact - expected
     # Farrington's: the mean of the usual residual over the interval in which the event fell.
     accrued = (hazard(times.upper) - expected)[times.bracketed]
     martingale[times.bracketed] += accrued * np.exp(-accrued) / -np.expm1(-accrued)

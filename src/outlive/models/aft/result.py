@@ -14,7 +14,7 @@ from outlive.errors import DataError
 from outlive.families.log_time import AFT_FAMILIES, ErrorLaw
 from outlive.models.aft.residuals import residuals
 from outlive.models.aft.search import AftSearch
-from outlive.numerics.arrays import FloatArray, row_dot
+from outlive.numerics.arrays import BoolArray, FloatArray, row_dot
 from outlive.numerics.inference import delta_se, normal_quantile
 from outlive.results.curves import Curves, by_time, check_times, log_limits
 from outlive.results.fit import LikelihoodFit, from_rows, wald_table
@@ -110,6 +110,11 @@ class AftFit(LikelihoodFit):
         gradient = np.vstack([-np.eye(len(coef) + 1)[:, 1:] / scale, -coef.to_numpy()])
         se = pd.Series(delta_se(gradient, self.parameter_covariance), coef.index)
         return wald_table(coef, se, "hazard_ratio", level)
+
+    @property
+    def event_flags(self) -> BoolArray:
+        """By row, whether its time is that of an event."""
+        return from_rows(self.search, "residuals").likelihood.times.exact
 
     def residuals(self, kind: str = "martingale") -> pd.Series:
         """By row: "martingale", "deviance", "cox_snell" or "standardized" (the fitted W)."""
