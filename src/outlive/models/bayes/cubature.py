@@ -102,6 +102,7 @@ class Integral:
     `error` is what a posterior mean's error would be, in posterior sds, if the nodes were random.
     """
 
+    posterior: Posterior
     proposal: Proposal
     nodes: Nodes
     weights: FloatArray
@@ -140,7 +141,8 @@ def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
     # Far in the tails a node's terms can overflow; its weight is then nil and it is skipped.
     with np.errstate(all="ignore"):
         log_rest = posterior.log_rest(nodes.points) - nodes.log_density - rough_evidence
-        for part, given in posterior.blocks(nodes.points):
+        for part, residuals, spread in posterior.blocks(nodes.points):
+            given = posterior.effect.given(posterior.rows, residuals, spread)
             ratio = np.exp(np.minimum(given.loglik + log_rest[part], 100))
             live = ratio > 1e-100
             weights[part] = np.where(live, ratio * nodes.weights[part], 0)
@@ -152,7 +154,7 @@ def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
     total = weights.sum()
     error = float(np.linalg.norm(weights / total - nodes.weights))
     log_evidence = float(rough_evidence + np.log(total))
-    return Integral(proposal, nodes, weights / total, log_evidence, error, pointwise)
+    return Integral(posterior, proposal, nodes, weights / total, log_evidence, error, pointwise)
 
 
 def _power_of_two(size: float) -> int:

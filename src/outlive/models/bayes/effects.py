@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln, zeta
+from scipy.special import betaln, digamma, gammaincinv, gammaln, ndtr, zeta
 
 from outlive.families.closed_laws import GammaFrailty
 from outlive.families.log_time import EXTREME_VALUE, LOGISTIC, NORMAL, ErrorLaw
@@ -53,6 +53,12 @@ class Effect(ABC):
     @abstractmethod
     def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
         """For a row of `w` and an entry of `spread` per parameter value."""
+
+    def effects_at(
+        self, rows: Rows, w: FloatArray, spread: FloatArray, scores: FloatArray
+    ) -> FloatArray:
+        """Each cluster's effect given its rows, at normal `scores`: one column, or one for each."""
+        return np.zeros((len(w), len(rows.events)))
 
     def at_effect(self, event: BoolArray, w: FloatArray, effect: FloatArray) -> FloatArray:
         """Each row's log-likelihood when its frailty is known."""
@@ -120,12 +126,17 @@ class GammaEffect(Effect):
         failing = -np.expm1(log_survival)
         return Given(loglik, mean, variance, likelihood, surprise, failing, log_frailty)
 
-    def shape_and_rate(
-        self, rows: Rows, w: FloatArray, spread: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Those of each cluster's frailty, given its rows."""
+    def effects_at(
+        self, rows: Rows, w: FloatArray, spread: FloatArray, scores: FloatArray
+    ) -> FloatArray:
         prior = spread[:, None] ** -2.0
-        return prior + rows.events, prior + rows.by_cluster(self._hazards(rows.event, w)[1])
+        counts, which = rows.events, np.arange(len(rows.events))
+        if scores.shape[1] == 1:
+            counts, which = np.unique(counts, return_inverse=True)
+        log_gamma = np.log(np.maximum(gammaincinv(prior + counts, ndtr(scores)), 1e-300))
+        return log_gamma[:, which] - np.log(
+            prior + rows.by_cluster(self._hazards(rows.event, w)[1])
+        )
 
 
 class GaussianEffect(Effect):
@@ -150,9 +161,13 @@ class GaussianEffect(Effect):
         mean, variance, likelihood, surprise, failing = by_row
         return Given(loglik, mean, variance, likelihood, surprise, failing, cumulants[0])
 
-    def cumulants(self, rows: Rows, w: FloatArray, spread: FloatArray) -> FloatArray:
-        """The first three of each cluster's effect: a (3, values, clusters) array."""
-        return self._integrate(rows, w, spread)[2]
+    def effects_at(
+        self, rows: Rows, w: FloatArray, spread: FloatArray, scores: FloatArray
+    ) -> FloatArray:
+        """By a quadratic in the score that has the exact mean, variance and nearly the skewness."""
+        mean, variance, third = self._integrate(rows, w, spread)[2]
+        bend = np.clip(third / variance**1.5 / 6, -0.25, 0.25)
+        return mean + np.sqrt(variance / (1 + 2 * bend**2)) * (scores + bend * (scores**2 - 1))
 
     def _integrate(
         self, rows: Rows, w: FloatArray, spread: FloatArray

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
+from scipy.special import softmax
 
 from outlive.errors import ConvergenceError
 from outlive.models.bayes.posterior import Points, Posterior
+from outlive.models.bayes.rows import Rows
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.optimize import maximize
 
@@ -46,6 +48,18 @@ class Laplace:
     def dimension(self) -> int:
         """The free entries of theta."""
         return len(self.slices[0].mode) - self.fixed_scale
+
+    def gaussian(self, rows: Rows) -> tuple[FloatArray, FloatArray]:
+        """The mean and sd of each raw coefficient, with every slice taken as Gaussian in them."""
+        grid, log_mass = np.array([one[:2] for one in self.slices]).T
+        weights = softmax(log_mass + np.log(np.gradient(grid))) if len(grid) > 1 else np.ones(1)
+        means, variances = rows.raw_coefficients(np.array([one.mode for one in self.slices])), []
+        for one in self.slices:
+            slopes = np.column_stack([-one.mode[1:], np.eye(len(one.mode) - 1)]) / one.mode[0]
+            root = rows.to_raw @ slopes[:, int(self.fixed_scale) :] @ one.root
+            variances.append((root**2).sum(axis=1))
+        mean = weights @ means
+        return mean, np.sqrt(weights @ (variances + (means - mean) ** 2))
 
     def spreads_at(self, uniform: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Log spreads, the log of the approximate density there, and weights that restore it."""

@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.inference import normal_quantile
 from outlive.savable import savable
 
 SCORES = np.linspace(-4.5, 4.5, 181)
-SMOOTH, DETAILED = 1e5, 30.0
+STIFF, SMOOTH, DETAILED = 1e7, 1e5, 30.0
 """Penalties on the quantile curve's third differences. A frailty's sd can have two modes."""
 
+_MIDDLE = len(SCORES) // 2
 _NORMAL_DENSITY = np.exp(-(SCORES**2) / 2) / np.sqrt(2 * np.pi)
 
 
@@ -25,20 +28,6 @@ class Marginal:
     skewness: float
     curve: FloatArray
     positive: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        values: FloatArray,
-        weights: FloatArray,
-        positive: bool = False,
-        penalty: float = SMOOTH,
-    ) -> "Marginal":
-        """From weighted nodes, which are logs if the parameter is `positive`."""
-        natural = np.exp(np.where(weights > 0, values, 0)) if positive else values
-        mean, sd, skewness = map(float, moments(natural, weights))
-        curve = quantile_curves(values[None], weights, penalty)[0]
-        return cls(mean=mean, sd=sd, skewness=skewness, curve=curve, positive=positive)
 
     @classmethod
     def mixture(cls, parts: list["Marginal"]) -> "Marginal":
@@ -59,7 +48,7 @@ class Marginal:
 
     def quantile(self, probability: ArrayLike) -> FloatArray:
         """The values that the parameter is below with these probabilities."""
-        values = np.interp(ndtri(np.asarray(probability, dtype=float)), SCORES, self.curve)
+        values = at_probabilities(self.curve, probability)
         return np.exp(values) if self.positive else values
 
     def probability_below(self, value: float) -> float:
@@ -92,25 +81,41 @@ def moments(values: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatA
     return mean, np.sqrt(variance), (squared * centred) @ weights / variance**1.5
 
 
-def quantile_curves(values: FloatArray, weights: FloatArray, penalty: float = SMOOTH) -> FloatArray:
-    """The smoothed quantiles at `SCORES` of each row of weighted nodes."""
-    values, weights = values[:, weights > 0], weights[weights > 0]
+def raw_quantiles(values: FloatArray, weights: FloatArray) -> FloatArray:
+    """The quantiles at `SCORES` of each row of weighted nodes."""
+    values, weights = np.ascontiguousarray(values[:, weights > 0]), weights[weights > 0]
     order = np.argsort(values, axis=1)
     ranked = weights[order]
     below = np.cumsum(ranked, axis=1) - ranked / 2
     levels, ordered = ndtr(SCORES), np.take_along_axis(values, order, axis=1)
-    raw = np.array([np.interp(levels, at, row) for at, row in zip(below, ordered)])
-    return smoothed(raw, penalty)
+    return np.array([np.interp(levels, at, row) for at, row in zip(below, ordered)])
 
 
 def smoothed(raw: FloatArray, penalty: float = SMOOTH) -> FloatArray:
-    """Rising curves through raw quantiles at `SCORES`, along the last axis."""
-    middle = len(SCORES) // 2
-    centre = raw[..., middle, None]
-    curves = (raw - centre) @ _smoother(penalty).T
-    typical = (raw[..., middle + 20, None] - raw[..., middle - 20, None]) / 40
-    rising = np.cumsum(np.maximum(np.diff(curves, prepend=curves[..., :1]), typical / 20), axis=-1)
-    return centre + curves[..., middle, None] + rising - rising[..., middle, None]
+    """Curves through raw quantiles at `SCORES`, along the last axis."""
+    centre = raw[..., _MIDDLE, None]
+    return centre + (raw - centre) @ _smoother(penalty).T
+
+
+def rising(curves: FloatArray) -> FloatArray:
+    """The same curves, but never flat or falling, as one may be where a tail is continued."""
+    typical = np.abs(curves[..., _MIDDLE + 20, None] - curves[..., _MIDDLE - 20, None]) / 40
+    climb = np.cumsum(np.maximum(np.diff(curves, prepend=curves[..., :1]), typical / 20), axis=-1)
+    return curves[..., _MIDDLE, None] + climb - climb[..., _MIDDLE, None]
+
+
+def at_probabilities(curves: FloatArray, probabilities: ArrayLike) -> FloatArray:
+    """Quantiles from curves along the last axis."""
+    place = np.interp(ndtri(np.asarray(probabilities, dtype=float)), SCORES, np.arange(len(SCORES)))
+    left = np.minimum(place.astype(np.intp), len(SCORES) - 2)
+    return curves[..., left] + (place - left) * (curves[..., left + 1] - curves[..., left])
+
+
+def tails(level: float) -> FloatArray:
+    """The probabilities of an interval's lower limit, the median and its upper limit."""
+    if normal_quantile(level) > 3.3:
+        raise DataError(f"level is {level}: credible intervals are resolved up to 0.999.")
+    return np.array([1 - level, 1, 1 + level]) / 2
 
 
 @cache

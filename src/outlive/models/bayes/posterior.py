@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outlive.models.bayes.effects import Effect, Given, NoEffect
+from outlive.models.bayes.effects import Effect, NoEffect
 from outlive.models.bayes.priors import VAGUE_VARIANCE, SpreadPrior
 from outlive.models.bayes.rows import Rows
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.optimize import Derivatives
 from outlive.numerics.special import Triple
 
@@ -25,6 +25,10 @@ class Points(NamedTuple):
 
     theta: FloatArray
     log_spread: FloatArray
+
+    def take(self, which: IntArray) -> "Points":
+        """Some of the points."""
+        return Points(self.theta[which], self.log_spread[which])
 
 
 class NormalPrior(NamedTuple):
@@ -42,6 +46,10 @@ class NormalPrior(NamedTuple):
         centre = mean.copy()
         centre[0] -= rows.time_centre * stated[0]
         return cls(matrix / sd[:, None], centre / sd)
+
+    def raw_sd(self, rows: Rows) -> FloatArray:
+        """The prior sd of each coefficient in the data's own units."""
+        return np.linalg.norm(np.linalg.solve(self.matrix.T, rows.to_raw.T), axis=0)
 
     @property
     def log_constant(self) -> float:
@@ -91,13 +99,18 @@ class Posterior:
         rest = self._scale_terms(-np.log(theta[:, 0]), points.log_spread)[0]
         return rest - (misfit**2).sum(axis=1) / 2
 
-    def blocks(self, points: Points) -> Iterator[tuple[slice, Given]]:
-        """What the rows say at each point, a few points at a time to keep memory linear."""
+    def blocks(self, points: Points) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
+        """Residuals and spreads, a few points at a time to keep memory linear."""
         size, spread = max(_BLOCK // len(self.rows.event), 1), np.exp(points.log_spread)
         for first in range(0, len(spread), size):
             part = slice(first, first + size)
-            residuals = points.theta[part] @ self.rows.design.T
-            yield part, self.effect.given(self.rows, residuals, spread[part])
+            yield part, points.theta[part] @ self.rows.design.T, spread[part]
+
+    def effects_at(self, points: Points, scores: FloatArray) -> FloatArray:
+        """Each cluster's effect on log time, or log frailty, at each point and its normal scores."""
+        blocks = self.blocks(points)
+        effects = [self.effect.effects_at(self.rows, w, sd, scores[part]) for part, w, sd in blocks]
+        return np.vstack(effects) / (points.theta[:, :1] if self.effect.shifts_time else 1.0)
 
     def natural(self, points: Points) -> FloatArray:
         """A row per point: the intercept and coefficients, log sigma, and log of the frailty sd."""

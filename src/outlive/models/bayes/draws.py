@@ -1,0 +1,124 @@
+"""Random draws from the joint posterior, and the importance-sampling check that goes with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from outlive.errors import DataError
+from outlive.models.bayes.cubature import Integral, weigh
+from outlive.models.bayes.summarise import hyperparameter_names
+from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.results.result import Result
+from outlive.results.table import Block, Caution, Table
+
+_PROPOSALS_PER_DRAW = 4
+_MOST_DRAWS = 1_000_000
+_WORST_K = 0.7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Draws(Result):
+    """A row per draw: `parameters` has a column for each, and `frailties` one for each cluster.
+
+    Draws from the Laplace approximation are resampled by their exact importance weights.
+    `pareto_k` is the shape of those weights' tail, and `effective_size` their worth in draws.
+    """
+
+    parameters: pd.DataFrame
+    frailties: pd.DataFrame
+    pareto_k: float
+    effective_size: float
+
+    @property
+    def title(self) -> str:
+        return f"{len(self.parameters):,} posterior draws"
+
+    def headline(self) -> dict[str, Any]:
+        return {"pareto_k": self.pareto_k, "effective_size": self.effective_size}
+
+    def summary(self) -> list[Block]:
+        table = self.parameters.agg(["mean", "std"]).T.set_axis(["mean", "sd"], axis=1)
+        check = f"Pareto k {self.pareto_k:.2f}; effective sample size {self.effective_size:,.0f}."
+        doubt = Caution(
+            text=f"Pareto k is above {_WORST_K}: a few draws carry much of the weight, so the far "
+            "tails of the posterior are uncertain."
+        )
+        blocks: list[Block] = [Table(table.rename_axis("parameter"), "Draws", check)]
+        return [*blocks, doubt] if self.pareto_k > _WORST_K else blocks
+
+    def to_arviz(self) -> Any:
+        """The draws as one chain of an ArviZ `InferenceData`."""
+        try:
+            import arviz
+        except ImportError:
+            raise ImportError('This needs ArviZ: pip install "outlive[arviz]".') from None
+        posterior = {name: column.to_numpy()[None] for name, column in self.parameters.items()}
+        if not len(self.frailties.columns):
+            return arviz.convert_to_inference_data(posterior)
+        name = "frailty" if "frailty" not in posterior else "cluster_frailty"
+        return arviz.convert_to_inference_data(
+            posterior | {name: self.frailties.to_numpy()[None]},
+            coords={"cluster_id": list(self.frailties.columns)},
+            dims={name: ["cluster_id"]},
+        )
+
+
+def draw(
+    integrals: Sequence[Integral], names: list[str], clusters: pd.Index, n: int, seed: int
+) -> Draws:
+    """`n` draws, shared equally among the posteriors; `names` are those of the coefficients."""
+    if not isinstance(n, int | np.integer) or not 1 <= n <= _MOST_DRAWS:
+        raise DataError(f"n is {n!r}: give a whole number of draws from 1 to {_MOST_DRAWS:,}.")
+    rng, each = np.random.default_rng(seed), -(-n // len(integrals))
+    parameters, frailties, checks = zip(
+        *(_draw(one, each, len(clusters), rng) for one in integrals)
+    )
+    hyperparameters = hyperparameter_names(integrals[0].posterior)[
+        : parameters[0].shape[1] - len(names)
+    ]
+    kept, index = rng.permutation(each * len(integrals))[:n], pd.RangeIndex(n, name="draw")
+    return Draws(
+        pd.DataFrame(np.vstack(parameters)[kept], index, names + hyperparameters),
+        pd.DataFrame(np.vstack(frailties)[kept], index, clusters),
+        max(map(pareto_k, checks)),
+        float(sum(1 / (weights @ weights) for weights in checks)),
+    )
+
+
+def _draw(
+    integral: Integral, n: int, n_clusters: int, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    posterior, proposal = integral.posterior, integral.proposal
+    nodes = proposal.sample(max(_PROPOSALS_PER_DRAW * n, 400), rng)
+    weights = weigh(posterior, proposal, nodes).weights
+    points = nodes.points.take(resample(weights, n))
+    *columns, log_sigma, log_sd = posterior.natural(points).T
+    if posterior.sigma_prior is not None:
+        columns.append(np.exp(log_sigma))
+    if not posterior.has_frailty:
+        return np.column_stack(columns), np.empty((n, 0)), weights
+    effects = posterior.effects_at(points, rng.standard_normal((n, n_clusters)))
+    frailties = effects if posterior.effect.shifts_time else np.exp(effects)
+    return np.column_stack([*columns, np.exp(log_sd), np.exp(2 * log_sd)]), frailties, weights
+
+
+def resample(weights: FloatArray, n: int) -> IntArray:
+    """Systematic resampling: each position is taken as nearly as can be in proportion."""
+    return np.searchsorted(np.cumsum(weights), (np.arange(n) + 0.5) / n * weights.sum())
+
+
+def pareto_k(weights: FloatArray) -> float:
+    """The shape of a generalised Pareto law for the largest weights, by Zhang and Stephens's rule."""
+    size = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
+    top = np.sort(weights)[-size - 1 :]
+    excess = np.maximum(top[1:] - top[0], 1e-12 * top[0])
+    places = 30 + int(np.sqrt(size))
+    spacing = 1 - np.sqrt(places / (np.arange(places) + 0.5))
+    slopes = 1 / excess[-1] + spacing / (3 * excess[int(size / 4 + 0.5) - 1])
+    shapes = np.log1p(-slopes[:, None] * excess).mean(axis=1)
+    slope = softmax(size * (np.log(-slopes / shapes) - shapes - 1)) @ slopes
+    return float((size * np.log1p(-slope * excess).mean() + 5) / (size + 10))

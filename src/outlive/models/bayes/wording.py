@@ -1,0 +1,133 @@
+"""A Bayesian fit's tables and sentences."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from outlive.data.design import Design
+from outlive.results.table import Table, format_value
+
+if TYPE_CHECKING:
+    from outlive.models.bayes.result import BayesFit
+
+FAMILY_LABELS = {
+    "exponential": "exponential",
+    "weibull": "Weibull",
+    "lognormal": "log-normal",
+    "loglogistic": "log-logistic",
+}
+FRAILTY_LABELS = {"none": "no frailty", "gamma": "gamma frailty", "gaussian": "Gaussian effect"}
+PARAMETER_LABELS = {
+    "sigma": "sigma (scale of log time)",
+    "frailty_sd": "frailty sd",
+    "frailty_variance": "frailty variance",
+    "kendall_tau": "Kendall's tau",
+}
+LIMITS = {"lower": "95% lower", "upper": "95% upper"}
+
+
+def effects_table(fit: "BayesFit") -> Table:
+    """Posterior means and acceleration factors, with a row for each factor's reference level."""
+    table, design = fit.time_ratios(), fit.design
+    order, references = ["Intercept"], []
+    for column, pairs in zip(design.columns, design.products):
+        covariate = design.covariates[pairs[0][0]]
+        if len(pairs) == 1 and covariate.levels and pairs[0][1] == 1:
+            references.append(f"{covariate.name}[{covariate.levels[0]}] (reference)")
+            order.append(references[-1])
+        order.append(column)
+    table = table.reindex(order)
+    table.loc[references, "time_ratio"] = 1.0
+    within = " in the same cluster" if fit.has_frailty else ""
+    note = (
+        "Mean and sd are those of the coefficient, on log time. The acceleration factor is the "
+        f"posterior median of the ratio of survival times{within}, with its credible interval: "
+        "below 1, survival is shorter. KLD is the symmetric Kullback-Leibler divergence between "
+        "the Gaussian approximation of the marginal and the corrected one reported here."
+    )
+    headings = {"time_ratio": "acceleration factor", "p_below_1": "P(factor < 1)", "kld": "KLD"}
+    formats = {"p_below_1": ".3f", "kld": ".3f"}
+    return Table(table, "Acceleration factors", note, formats, LIMITS | headings)
+
+
+def hyperparameter_table(fit: "BayesFit") -> Table:
+    """Sigma and the frailty's spread, on their own scales."""
+    notes = {
+        "none": "",
+        "gamma": "The frailty multiplies the hazard, and is gamma with mean 1. ",
+        "gaussian": "The frailty is a normal effect on log time. ",
+    }
+    tau = "Kendall's tau is the rank correlation of two like patients' times in one cluster."
+    title = "Scale and frailty" if fit.has_frailty else "Scale"
+    frame = fit.hyperparameters().rename(index=PARAMETER_LABELS)
+    return Table(frame, title, notes[fit.frailty] + tau * fit.has_frailty, headings=LIMITS)
+
+
+def effect_sentences(fit: "BayesFit") -> list[str]:
+    """A plain sentence for each effect that can be read alone."""
+    design, table, sentences = fit.design, fit.time_ratios(), []
+    interacting = {which for pairs in design.products if len(pairs) > 1 for which, _ in pairs}
+    for column, pairs in zip(design.columns, design.products):
+        which, part = pairs[0]
+        if which in interacting or design.covariates[which].width:
+            continue
+        ratio, lower, upper, shorter = table.loc[
+            column, ["time_ratio", "lower", "upper", "p_below_1"]
+        ]
+        sure = shorter if ratio < 1 else 1 - shorter
+        chance = "over 99.9%" if sure > 0.999 else f"{sure:.1%}" if sure > 0.99 else f"{sure:.0%}"
+        sentences.append(
+            f"{_subject(design, which, part)} is associated with a {_change(ratio)} survival time "
+            f"(95% credible interval {_change(lower)} to {_change(upper)}; probability {chance} "
+            f"that it is {'shorter' if ratio < 1 else 'longer'}).".replace(" a 8", " an 8")
+            .replace(" a 11%", " an 11%")
+            .replace(" a 18%", " an 18%")
+        )
+    return sentences
+
+
+def _subject(design: Design, which: int, part: int) -> str:
+    covariate = design.covariates[which]
+    if covariate.levels:
+        return f"{covariate.name} = {covariate.levels[part]}, against {covariate.levels[0]},"
+    return f"One unit more of {covariate.name}"
+
+
+def _change(ratio: float) -> str:
+    if ratio >= 3:
+        return f"{format_value(ratio)}-fold longer"
+    percent = abs(ratio - 1) * 100
+    shown = "99.9" if 99.9 < percent < 100 else f"{percent:.1f}" if 99 < percent < 100 else None
+    digits = int(np.clip(1 - np.floor(np.log10(max(percent, 1e-12))), 0, 8))
+    return f"{shown or format(percent, f'.{digits}f')}% {'shorter' if ratio < 1 else 'longer'}"
+
+
+def criteria_sentence(fit: "BayesFit") -> str:
+    """The criteria, and how many rows' CPOs are in doubt."""
+    text = (
+        f"LPML {fit.lpml:.2f}; WAIC {fit.waic:.2f} ({fit.p_waic:.1f} effective parameters); "
+        f"DIC {fit.dic:.2f} ({fit.p_dic:.1f}); log evidence {fit.log_evidence:.2f}."
+    )
+    if not fit.n_unreliable:
+        return text
+    rows = "1 row is" if fit.n_unreliable == 1 else f"{fit.n_unreliable:,} rows are"
+    return f"{text} {rows} so influential that the CPO is approximate: see row_checks()."
+
+
+def priors_sentence(fit: "BayesFit") -> str:
+    """The priors as they were used."""
+    priors = fit.priors
+    vague = "normal with variance 1000 on standardised covariates and centred log time"
+    if priors.coef_variance is None:
+        coef = vague
+    elif isinstance(priors.coef_variance, dict) or isinstance(priors.coef_mean, dict):
+        coef = f"normal with mean {priors.coef_mean} and variance {priors.coef_variance}"
+        coef += f", and otherwise {vague}" * isinstance(priors.coef_variance, dict)
+    else:
+        coef = f"normal with mean {priors.coef_mean:g} and variance {priors.coef_variance:g}"
+    parts = [f"coefficients are {coef}"]
+    if "sigma" in fit.hyperparameter_marginals:
+        parts.append(priors.precision.describe("sigma"))
+    if fit.has_frailty:
+        parts.append(priors.frailty.describe("frailty sd"))
+    return f"Priors: {'; '.join(parts)}."
