@@ -49,6 +49,7 @@ nav:
       - r-users.md
       - limits.md
       - simulation.md
+      - calibration.md
       - performance.md
       - api.md
       - architecture.md

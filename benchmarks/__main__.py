@@ -13,16 +13,7 @@ import sys
 
 from benchmarks import peers, workloads
 from benchmarks.harness import WORKLOADS, measure
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
+from benchmarks.markdown import heading, row
 
 
 def timed(chosen, failures):

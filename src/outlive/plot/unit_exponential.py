@@ -17,7 +17,7 @@ SQUARE = (4.4, 4.0)
 
 @figure
 def cox_snell(fit: Any, ax: Axes | None = None) -> Axes:
-    """The cumulative hazard of the Cox-Snell residuals, which is the diagonal if the model holds."""
+    """The cumulative hazard of the Cox-Snell residuals, the diagonal if the model holds."""
     if not hasattr(type(fit), "event_flags"):
         raise DataError(f"{type(fit).__name__} has no Cox-Snell residuals.")
     residuals = fit.residuals("cox_snell").to_numpy()

@@ -7,14 +7,20 @@ from outlive.plot.frailty_fits import fitted_survival, frailties, ranking, ranki
 from outlive.plot.unit_exponential import SQUARE, cox_snell
 from outlive.reporting.document import Document, Figure, Item, Section
 from outlive.reporting.general import forest_figures
+from outlive.results.fit import Fit
 from outlive.results.table import Table, format_value
 from outlive.workflow.rank_frailty import FrailtyRanking
+
+LEADERS = 10
 
 
 def page(fit: FrailtyFit, include_ids: bool = False) -> Document:
     """One model."""
-    data, *_ = fit.summary()
-    sections = [Section("Data", [data]), model_section(fit), *check_sections(fit, include_ids)]
+    sections = [
+        Section("Data", [fit.describe_data()]),
+        model_section(fit),
+        *check_sections(fit, include_ids),
+    ]
     return Document(fit.title, sections, fit.formula, lead(fit), methods(fit))
 
 
@@ -22,7 +28,7 @@ def ranking_page(result: FrailtyRanking, include_ids: bool = False) -> Document:
     """The ranking, and the best model."""
     best = result.best
     data, *rest = page(best, include_ids).sections
-    sections = [data, ranking_section(result), *rest]
+    sections = [data, ranking_section(result), *rest, appendix(result)]
     return Document(result.title, sections, best.formula, lead(best, result), methods(best, result))
 
 
@@ -33,12 +39,17 @@ def ranking_section(result: FrailtyRanking) -> Section:
     note = "The data hardly tell apart the models in the shaded band, within 2 of the best."
     size = ranking_size(result.table()["baseline"].nunique())
     plot = Figure("Models by AIC", lambda ax: ranking(result, ax), note, size)
-    return Section("Models compared", [plot, *result.summary()])
+    return Section("Models compared", [plot, *result.summary(LEADERS)])
 
 
-def model_section(fit: FrailtyFit) -> Section:
-    """The estimates."""
-    title = "Within-cluster hazard ratios" if fit.has_frailty else "Hazard ratios"
+def appendix(result: FrailtyRanking) -> Section:
+    """The whole ranking, if it is too long for the main text."""
+    return Section("Every model", result.summary()[:1] if len(result.table()) > LEADERS else [])
+
+
+def model_section(fit: Fit) -> Section:
+    """The estimates of one fit, or of several pooled."""
+    title = "Within-cluster hazard ratios" if fit.grouping else "Hazard ratios"
     return Section(fit.title, [*fit.summary()[1:], *forest_figures(fit, title)])
 
 
@@ -73,16 +84,16 @@ def _checks(fit: FrailtyFit) -> list[Figure]:
     return [curves] if in_intervals else [curves, residuals]
 
 
-def lead(fit: FrailtyFit, among: FrailtyRanking | None = None) -> str:
-    """The main finding."""
+def lead(fit: FrailtyFit, among: FrailtyRanking | None = None, estimates: bool = True) -> str:
+    """The main finding; without `estimates` if the fit is only one of several to be pooled."""
     sentences = []
     if among is not None and len(table := among.table()) > 1:
         close = int((table["delta_aic"] <= 2).sum()) - 1
         rivals = {0: "no other is", 1: "one other is"}.get(close, f"{close} others are")
         sentences.append(
-            f"Of {len(table)} models, {_in_words(fit)} has the lowest AIC; {rivals} within 2."
+            f"Of {len(table)} models, that with {_in_words(fit)} has the lowest AIC; {rivals} within 2."
         )
-    if fit.has_frailty:
+    if fit.has_frailty and estimates:
         lower, upper = map(format_value, fit.frailty_interval())
         p_value = format_value(fit.frailty_test.p_value, "p")
         sentences.append(
@@ -94,8 +105,8 @@ def lead(fit: FrailtyFit, among: FrailtyRanking | None = None) -> str:
     return " ".join(sentences)
 
 
-def methods(fit: FrailtyFit, among: FrailtyRanking | None = None) -> str:
-    """A paragraph for a paper."""
+def methods(fit: FrailtyFit, among: FrailtyRanking | None = None, missing: str = "") -> str:
+    """A paragraph for a paper. `missing` says what a study did about missing values."""
     shared = f", shared by rows with the same {fit.cluster}" if fit.has_frailty else ""
     sentences = [
         f"We fitted a proportional hazards model with {_in_words(fit)}{shared}, by maximising the "
@@ -112,18 +123,22 @@ def methods(fit: FrailtyFit, among: FrailtyRanking | None = None) -> str:
         sentences.append(f"The baseline was stratified by {names}.")
     if isinstance(fit, ParametricFrailtyFit) and fit.center.any():
         sentences.append("Covariates were centred at their means.")
-    if len(fit.coef):
+    if among is not None and among.further_imputations:
+        sentences.append("Estimates were pooled over the imputations by Rubin's rules.")
+    elif len(fit.coef):
         within = " are conditional on the frailty, and" if fit.has_frailty else ""
         sentences.append(
             f"Hazard ratios{within} have Wald intervals from the observed information."
         )
-    if fit.has_frailty:
+    if fit.has_frailty and not (among and among.further_imputations):
         sentences.append(
             "The frailty parameter has a profile likelihood interval, and was tested against zero "
             "by a likelihood ratio referred to an equal mixture of chi-squared distributions with "
             "0 and 1 degrees of freedom."
         )
-    if dropped := fit.sample.n_dropped:
+    if missing:
+        sentences.append(missing)
+    elif dropped := fit.sample.n_dropped:
         sentences.append(f"Rows with missing values ({dropped:,}) were left out.")
     return " ".join(sentences)
 

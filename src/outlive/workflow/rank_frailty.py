@@ -65,8 +65,9 @@ class FrailtyRanking(Result):
         """By AIC, best first: the parametric fits, or the semiparametric if there are no others."""
         return self._ranked(self._kinds()[0])
 
-    def summary(self) -> list[Block]:
-        tables = [self._block(models) for models in self._kinds()]
+    def summary(self, most: int | None = None) -> list[Block]:
+        """With `most`, a longer table shows only so many of its best models."""
+        tables = [self._block(models, most) for models in self._kinds()]
         failed = [
             Caution(text=f"No fit for baseline {baseline}, frailty {law}. {reason}")
             for (baseline, law), reason in self.failures.items()
@@ -103,15 +104,20 @@ class FrailtyRanking(Result):
             frailty=[fit.law.label if fit.has_frailty else "none" for fit in fits],
         )
 
-    def _block(self, models: list[Model]) -> Table:
-        title, note = "Ranking by AIC", "A frailty parameter of 0 is on its boundary."
+    def _block(self, models: list[Model], most: int | None) -> Table:
+        title = "Ranking by AIC"
+        note = "v is the frailty parameter, on its boundary at 0; tau is Kendall's."
         if models[0][0] == SEMIPARAMETRIC:
             title = "Semiparametric fits"
-            note = "Partial likelihoods, which do not compare with those of parametric fits."
+            note += " Partial likelihoods do not compare with those of parametric fits."
+        if most is not None and len(models) > most:
+            title = f"The best {most} of {len(models)} models"
         if self.further_imputations:
             note += " Figures are means over the imputations."
-        headings = {"frailty_parameter": "frailty parameter", "kendall_tau": "Kendall's tau"}
-        return Table(self.labelled(models), title, note, dict.fromkeys(headings, ".3f"), headings)
+        headings = {"frailty_parameter": "v", "kendall_tau": "tau"}
+        return Table(
+            self.labelled(models)[:most], title, note, dict.fromkeys(headings, ".3f"), headings
+        )
 
 
 def rank_frailty(

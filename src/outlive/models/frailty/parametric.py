@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from outlive.data.columns import listed
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import ConvergenceError, DataError
 from outlive.families.baseline import Baseline, Curve
+from outlive.families.flexible import KnottedBaseline
 from outlive.families.proportional import stratified
 from outlive.models.frailty.result import FrailtyFit
 from outlive.models.frailty.search import Search
@@ -19,7 +21,7 @@ from outlive.numerics.inference import delta_se
 from outlive.numerics.roots import invert_positive
 from outlive.results.curves import Curves, check_times, log_limits, survival_limits
 from outlive.results.fit import from_rows
-from outlive.results.table import Block, Table
+from outlive.results.table import Block, Table, format_value
 from outlive.savable import row_level, savable
 
 _CELLS = 20_000  # Predictions at a time; each carries a gradient.
@@ -88,6 +90,8 @@ class ParametricFrailtyFit(FrailtyFit):
         )
         frame = pd.DataFrame({"estimate": self.baseline_parameters, "se": self.baseline_se})
         note = f"For {whom}{', at a frailty of 1' if self.has_frailty else ''}."
+        if isinstance(self.baseline, KnottedBaseline) and self.baseline.knots:
+            note += f" Knots at times {listed(map(format_value, self.baseline.knots), 30)}."
         return [Table(frame, "Baseline parameters", note)]
 
     def headline(self) -> dict[str, Any]:

@@ -162,13 +162,13 @@ def _first_rows(cohort: Cohort, start: FloatArray) -> BoolArray:
     later, earlier = order[1:][same], order[:-1][same]
     first[later] = False
     refuse(
-        cohort.index[later],
+        cohort.row_names[later],
         start[later] < stop[earlier],
         f"Follow-up overlaps with an earlier row of the same '{subject.name}'",
         "A subject is at risk in one row at a time: correct the times.",
     )
     refuse(
-        cohort.index[later],
+        cohort.row_names[later],
         cluster.codes[later] != cluster.codes[earlier],
         f"'{cluster.name}' changes within one '{subject.name}'",
         "A subject belongs to one cluster, and subjects' ids must differ between clusters.",

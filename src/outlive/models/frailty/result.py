@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from outlive.data.columns import as_label, find_column, quoted, refuse, to_groups
 from outlive.errors import DataError
 from outlive.families.law import FrailtyLaw
 from outlive.models.frailty.evidence import ClusterEvidence, Tilt, marginal_tilt
@@ -170,15 +171,18 @@ class FrailtyFit(LikelihoodFit):
         frailty = {"frailty_parameter": self.frailty_parameter, "kendall_tau": self.kendall_tau}
         return super().criteria(best) | frailty
 
+    def describe_data(self) -> str:
+        """The rows and clusters in a sentence or two."""
+        clusters = f" {self.n_clusters:,} clusters by {self.cluster}." if self.has_frailty else ""
+        return self.sample.describe() + clusters
+
     def summary(self) -> list[Block]:
-        data = self.sample.describe()
         title, note = "Hazard ratios", ""
         if self.has_frailty:
-            data += f" {self.n_clusters:,} clusters by {self.cluster}."
             title = "Within-cluster hazard ratios"
             note = "Each ratio compares two patients who have the same frailty."
         return [
-            f"{self.formula}\n{data}",
+            f"{self.formula}\n{self.describe_data()}",
             *self.cautions,
             *([self.coefficient_table(title, note)] if len(self.coef) else []),
             *([self._frailty_block()] if self.has_frailty else []),
@@ -210,19 +214,20 @@ class FrailtyFit(LikelihoodFit):
     def cluster_codes(self, new: pd.DataFrame) -> IntArray:
         """The known cluster of each new row."""
         labels = self._known_clusters().labels
-        if self.cluster not in new:
-            raise DataError(f"A conditional prediction needs the column '{self.cluster}'.")
-        codes = labels.get_indexer(new[self.cluster])
-        if (codes < 0).any():
-            unknown = ", ".join(map(str, new[self.cluster][codes < 0].unique()[:5]))
-            raise DataError(
-                f"Column '{self.cluster}' has clusters that were not in the fit: {unknown}. "
-                "Predict for them with conditional=False."
-            )
+        groups = to_groups(find_column(new, str(self.cluster)))
+        # By their text, as one file may hold as numbers the ids that another holds as words.
+        known = labels.map(as_label).get_indexer(groups.names())
+        codes = np.append(known, -1)[groups.codes]
+        refuse(
+            new.index,
+            codes < 0,
+            f"'{self.cluster}' is missing or was not in the fit ({quoted(groups.labels[known < 0])})",
+            "Predict for those rows with conditional=False.",
+        )
         return codes
 
     def tilt(self, hazard: FloatArray, clusters: IntArray | None, n_others: int) -> Tilt:
-        """Survival to these cumulative hazards at Z = 1, in known `clusters` or else in new ones."""
+        """Survival to these cumulative hazards at Z = 1, in known `clusters` or else new ones."""
         if clusters is None:
             return marginal_tilt(self.law, self.frailty_parameter, hazard, n_others)
         return self._known_clusters().tilt(self.law, self.frailty_parameter, clusters, hazard)
