@@ -19,7 +19,7 @@ class LandmarkCox:
     def __init__(self, train: Visits, test: Visits, landmark: float) -> None:
         self._train, self._test, self._landmark = train, test, landmark
         known = latest_readings(train, landmark)
-        usual = np.nanmean(known) if np.isfinite(known).any() else 0.0
+        usual = float(np.nanmean(known)) if np.isfinite(known).any() else 0.0
         self._x, self._new = (
             np.column_stack([each.w, np.nan_to_num(readings, nan=usual)])
             for each, readings in ((train, known), (test, latest_readings(test, landmark)))

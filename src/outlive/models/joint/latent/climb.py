@@ -74,7 +74,7 @@ class Climber:
         def objective(theta: FloatArray) -> Derivatives:
             value, gradient, hessian = self.likelihood.derivatives(model, theta, classes)
             pull = ridge * (theta - centre)
-            return value - pull @ (theta - centre) / 2, gradient - pull, hessian - bend
+            return value - float(pull @ (theta - centre)) / 2, gradient - pull, hessian - bend
 
         lower, upper = model.bounds()
         optimum = maximize(
@@ -86,7 +86,7 @@ class Climber:
             max_iterations=steps,
             tolerance=tolerance,
         )
-        return replace(optimum, value=optimum.value + ridge @ (optimum.x - centre) ** 2 / 2)
+        return replace(optimum, value=optimum.value + float(ridge @ (optimum.x - centre) ** 2) / 2)
 
     def judge(self, model: LatentModel, optimum: Optimum) -> Summit:
         """Say what kind of point this is."""

@@ -237,4 +237,8 @@ def _sum_over_classes(
         bend = terms.curvature(weights) + weighted @ terms.score.mT
         return totals.sum(), means.sum(axis=1), _free(bend @ spread, spread) - means @ means.T
     gradient = _free(terms.score @ known[..., None], spread)[:, 0]
-    return np.vdot(known, terms.value), gradient, _free(terms.curvature(known) @ spread, spread)
+    return (
+        float(np.vdot(known, terms.value)),
+        gradient,
+        _free(terms.curvature(known) @ spread, spread),
+    )

@@ -109,7 +109,7 @@ class LatentModel:
         rows = rows.copy()
         rows[:, self.membership] -= rows[-1, self.membership]
         flat = self.spread.reshape(rows.size, -1)
-        return np.linalg.solve(flat.T @ flat, rows.ravel() @ flat)
+        return np.linalg.solve(flat.T @ flat, rows.ravel() @ flat).astype(float)
 
     def bounds(self) -> tuple[FloatArray, FloatArray]:
         lower, upper = np.full(self.width, -np.inf), np.full(self.width, np.inf)

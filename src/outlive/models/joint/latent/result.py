@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from outlive.data.design import Design
 from outlive.data.read import DataSource
 from outlive.data.visits import History, Visits
 from outlive.errors import ConvergenceError, DataError
@@ -18,8 +19,10 @@ from outlive.models.joint.latent.independence import ScoreTest
 from outlive.models.joint.latent.likelihood import Likelihood, Posterior
 from outlive.models.joint.latent.model import LatentModel, normalised
 from outlive.models.joint.latent.predict import Belief, Hazards, draw, log_predictive, membership
+from outlive.models.joint.latent.reported import effect_parts, term_columns
 from outlive.models.joint.latent.typical import Typical
 from outlive.models.joint.marker_fit import estimates_block
+from outlive.models.joint.naming import cause_tags
 from outlive.models.joint.simulate import Drawn
 from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.inference import delta_se, normal_quantile
@@ -125,7 +128,7 @@ class LatentFit(JointFit):
             )
         return Curves.from_arrays(limits, class_index(self.classes), times, label, level)
 
-    def refit(self, visits: Visits, seed: int) -> "LatentFit":
+    def refit(self, visits: Visits, seed: int = 0) -> "LatentFit":
         """The same model on other subjects, with fewer classes if they do not hold this many."""
         from outlive.models.joint.latent.fit import largest_fit
 
@@ -134,8 +137,7 @@ class LatentFit(JointFit):
     def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """The event's covariates and, if hazards are proportional, each class against the last."""
         model, names, contrasts = self.model, [], []
-        tags = [f"[{cause}]" for cause in self.causes] if len(self.causes) > 1 else [""]
-        for tag, cause in zip(tags, model.causes):
+        for tag, cause in zip(cause_tags(self.causes), model.causes):
             if model.proportional:
                 names += [f"event{tag}:class{g}" for g in range(1, self.classes)]
                 contrasts += list(model.spread[:-1, cause.shift] - model.spread[-1, cause.shift])
@@ -188,6 +190,14 @@ class LatentFit(JointFit):
         if not (values := [optimum.value for optimum in climbs if optimum.converged]):
             raise ConvergenceError(f"The model without {list(columns)} did not converge.")
         return max(values)
+
+    def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
+        """For `ol.contrast`: each formula's design, with the name in `coef` of each column."""
+        return effect_parts(self.layout, self.causes, self.classes, self.coef.index)
+
+    def term_columns(self) -> dict[tuple[str, str], list[str]]:
+        """For `ol.anova`: the entries of `coef` for each term, in all of the classes."""
+        return term_columns(self.layout, self.causes, self.coef.index)
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | {

@@ -50,7 +50,7 @@ class Parent:
     def bands(self, classes: int, direction: FloatArray) -> Start:
         """From one class: equally spaced classes along a direction."""
         position = direction @ self.traits[0]
-        centres = np.linspace(*np.quantile(position, [0.05, 0.95]), classes)
+        centres = np.linspace(np.quantile(position, 0.05), np.quantile(position, 0.95), classes)
         width = max(centres[1] - centres[0], 1e-3)
         return self._around(((position - centres[:, None]) / width * 2.5) ** 2)
 

@@ -1,0 +1,73 @@
+"""The joint latent class model, accuracy by landmark and the joint study."""
+
+from functools import partial
+
+import outlive as ol
+from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.inputs import shared_data
+from benchmarks.latent_cohort import MODEL, latent_cohort
+
+USUAL = 1_400
+
+
+def aids_fit():
+    covariates = "drug + gender + prevOI"
+    formulas = f"CD4 ~ obstime + {covariates}", f"Surv(Time, death) ~ {covariates}"
+    settings = {"subject": "patient", "time": "obstime", "membership": covariates, "classes": 3}
+    return partial(ol.joint_latent, *formulas, shared_data("aids"), **settings)
+
+
+def fitting(function, n):
+    return partial(function, data=latent_cohort(n, visits=3), classes=3, **MODEL)
+
+
+def fitted(n):
+    """A fit and its data."""
+    data = latent_cohort(n, visits=3)
+    return ol.joint_latent(data=data, classes=3, starts=6, **MODEL), data
+
+
+@beside_peers("jlcm_g3_grid10", ratio=20)
+def _():
+    return aids_fit()
+
+
+@beside_peers("predict_jlcm", ratio=20)
+def _():
+    fit, data = aids_fit()(), shared_data("aids")
+    return lambda: [fit.predict_risk(data[data["Time"] > s], s, 3) for s in range(1, 16)]
+
+
+growing("joint_latent", usual=USUAL)(partial(fitting, ol.joint_latent))
+growing("class_table", usual=USUAL, scales=(1, 10))(partial(fitting, ol.class_table))
+
+ON_A_FIT = {
+    "predict_risk": lambda fit, data: fit.predict_risk(data, 2, 2),
+    "risk_curves": lambda fit, data: fit.risk_curves(data, 2, [1, 2]),
+    "marker_curves": lambda fit, data: fit.marker_curves(data, 2, [3, 4]),
+    "predict_class": lambda fit, data: fit.predict_class(data, 2),
+    "residuals": lambda fit, data: (fit.residuals(), fit.residuals("conditional")),
+    "epoce": lambda fit, data: fit.epoce([1, 2]),
+    "loglik_without": lambda fit, data: fit.loglik_without(["event:x"]),
+    "simulate": ol.simulate,
+    "report": lambda fit, data: ol.report(fit, "latent.html"),
+    "save": lambda fit, data: ol.save(fit, "latent.json"),
+}
+for name, call in ON_A_FIT.items():
+    growing(f"joint_latent {name}", usual=USUAL)(lambda n, call=call: partial(call, *fitted(n)))
+
+
+@growing("landmark_accuracy in-sample", usual=USUAL)
+def _(n):
+    return partial(ol.landmark_accuracy, fitted(n)[0], [1, 2, 3], 2, folds=0)
+
+
+@growing("landmark_accuracy", usual=USUAL, scales=(1, 10))
+def _(n):
+    return partial(ol.landmark_accuracy, fitted(n)[0], [1, 2, 3], 2)
+
+
+@growing("outlive joint", usual=300, scales=(1, 10))
+def _(n):
+    model = MODEL["marker"], MODEL["event"], "--subject", "id", "--time", "t"
+    return command("joint", as_csv(latent_cohort(n)), *model, "--report", "joint.html")
