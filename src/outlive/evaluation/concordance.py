@@ -47,15 +47,13 @@ class Concordance(Result):
 
     def table(self) -> pd.DataFrame:
         """A row for C and, with `against=`, one for the difference."""
-        rows: dict[str, list[float | None]] = {
-            "C": [self.estimate, self.se, self.lower, self.upper]
-        }
-        columns = ["estimate", "se", "lower", "upper"]
+        rows = {"C": {name: getattr(self, name) for name in ("estimate", "se", "lower", "upper")}}
         if self.against is not None:
-            limits = [self.difference_lower, self.difference_upper]
-            rows["difference"] = [self.difference, self.difference_se, *limits, self.p_value]
-            columns.append("p_value")
-        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), columns)
+            spread = {
+                name: getattr(self, f"difference_{name}") for name in ("se", "lower", "upper")
+            }
+            rows["difference"] = {"estimate": self.difference, **spread, "p_value": self.p_value}
+        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"))
 
     def headline(self) -> dict[str, Any]:
         return {"n": self.n, "estimate": self.estimate, "se": self.se}

@@ -97,8 +97,8 @@ class KmStudy(Study):
         if isinstance(curves, KaplanMeier):
             text = (
                 "Survival was estimated by the Kaplan-Meier method, with pointwise 95% intervals "
-                f"from Greenwood's variance on the {curves.conf_type} scale. The restricted mean is "
-                f"the area under the curve up to time {curves.tau:g}."
+                f"from Greenwood's variance on the {curves.conf_type} scale. The restricted mean "
+                f"is the area under the curve up to time {curves.tau:g}."
             )
         else:
             text = (

@@ -17,7 +17,7 @@ from outlive.results.fit import Fit, LikelihoodFit
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.workflow.effects import estimates, members, parts_of, pooled
+from outlive.workflow.effects import estimates, members, parts_of, pooled, spline_knots
 
 _WITH_INTERACTIONS, _NONLINEAR = " and its interactions", ", departure from a line"
 _SEARCH_ERROR = 1e-3
@@ -164,10 +164,9 @@ def _bends(covariate: Covariate | None) -> FloatArray | None:
     function, width = parse(covariate.expression).function, covariate.width
     if function == "poly":
         return np.eye(width)[1:]
-    state = next((state for state in covariate.state.values() if "knots" in state), None)
-    if state is None or function not in ("ns", "cr", "bs"):
+    if (knots := spline_knots(covariate)) is None:
         return None
-    knots = state["knots"]
+    state = {"knots": knots}
     x = np.unique(np.linspace(knots[:-1], knots[1:], width + 2))
     degree = width + 2 - len(knots)
     basis = b_spline(state, x, degree=degree) if function == "bs" else natural_spline(state, x)

@@ -1,5 +1,6 @@
 """The effect of being one kind of patient and not another, with its interval."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,12 +18,13 @@ from outlive.results.fit import Fit, LikelihoodFit, wald_table
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.workflow.effects import Part, estimates, members, parts_of, pooled
+from outlive.workflow.effects import Part, estimates, members, parts_of, pooled, spline_knots
 
 Profiles = Mapping[str, Any] | pd.Series | pd.DataFrame
 """Covariate values by name, for one patient or for several."""
 
 _MOST_SHOWN = 12
+_SPLINE_OPTIONS = re.compile(r",\s*(df|knots|degree|lower_bound|upper_bound)\s*=.*")
 
 
 @savable
@@ -225,14 +227,10 @@ def _cautions(
     if not isinstance(fit, LikelihoodFit):
         texts.append("The limits come from a normal approximation to the posterior.")
     for one in (one for part in parts.values() for one in part.design.covariates):
-        expression = parse(one.expression)
-        knots = [state["knots"] for state in one.state.values() if "knots" in state]
-        if (
-            knots
-            and expression.function in ("ns", "cr", "bs")
-            and differing & {*expression.variables}
-        ):
-            x = expression.arguments()[0].evaluate(frame, dict(one.state), numbers=True)
-            if x.min() < knots[0][0] or x.max() > knots[0][-1]:
+        knots = spline_knots(one)
+        if knots and differing & set(parse(one.expression).variables):
+            argument = parse(_SPLINE_OPTIONS.sub(")", one.expression)).arguments()[0]
+            x = argument.evaluate(frame, dict(one.state), numbers=True)
+            if x.min() < knots[0] or x.max() > knots[-1]:
                 texts.append(f"Some values lie beyond the outer knots of {one.name}.")
     return tuple(Caution(text=text) for text in dict.fromkeys(texts))

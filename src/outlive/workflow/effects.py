@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outlive.data.design import Design
+from outlive.data.design import Covariate, Design
+from outlive.data.expression import parse
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.rubin import Rubin
@@ -56,6 +57,13 @@ def estimates(fit: Fit, names: list[str]) -> tuple[FloatArray, FloatArray]:
 def pooled(fits: list[Any], values: FloatArray, within: FloatArray) -> Rubin:
     """Rubin's rules for functions of the fits' coefficients, a row of `values` for each fit."""
     return replace(_rubin(fits[:1]), estimates=values, within=within)
+
+
+def spline_knots(covariate: Covariate) -> list[float] | None:
+    """With the outer ones; None unless the covariate is a spline."""
+    if parse(covariate.expression).function not in ("ns", "cr", "bs"):
+        return None
+    return next(state["knots"] for state in covariate.state.values() if "knots" in state)
 
 
 def _ratio(label: str) -> str | None:
