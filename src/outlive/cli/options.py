@@ -73,7 +73,7 @@ Json = Annotated[bool, Option("--json", help="Print the results alone, as JSON."
 
 def pairs(option: str, words: list[str] | None) -> dict[str, str]:
     """The values of an option that is given as NAME=VALUE."""
-    found = {}
+    found: dict[str, str] = {}
     for word in words or ():
         name, _, value = (part.strip() for part in word.partition("="))
         if not (name and value):

@@ -79,7 +79,7 @@ def write_tables(tables: list[Table], path: Path) -> Path:
 
 def _apart(items: Mapping[str, T], path: Path) -> list[tuple[Path, T]]:
     if len(items) == 1:
-        return [(path, *items.values())]
+        return [(path, item) for item in items.values()]
     return [(check_output(path.with_stem(f"{path.stem}-{k}")), item) for k, item in items.items()]
 
 

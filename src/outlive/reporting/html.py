@@ -18,7 +18,7 @@ _LIBRARIES = {"NumPy": "numpy", "SciPy": "scipy", "pandas": "pandas", "Matplotli
 def render(document: Document) -> str:
     """The page. Take out what holds ids first, with `document.shown`."""
     libraries = [f"{name} {version(package)}" for name, package in _LIBRARIES.items()]
-    return _template().render(
+    return template("report.html").render(
         document=document,
         version=version("outlive"),
         libraries=[f"Python {platform.python_version()}", *libraries],
@@ -33,7 +33,8 @@ def _shortened(table: Table) -> Table:
 
 
 @cache
-def _template() -> Template:
+def template(name: str) -> Template:
+    """A page from the `templates` folder, which escapes all that it is given."""
     environment = Environment(
         loader=PackageLoader("outlive.reporting"),
         autoescape=True,
@@ -47,4 +48,4 @@ def _template() -> Template:
         "figure": lambda item: isinstance(item, Figure),
         "caution": lambda item: isinstance(item, Caution),
     }
-    return environment.get_template("report.html")
+    return environment.get_template(name)

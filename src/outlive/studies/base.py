@@ -57,10 +57,10 @@ class Study(BaseModel):
     decimal: Literal[".", ","] | None = None
     dates: Literal["day-first", "month-first"] | None = None
     na: Several[str] = ()
-    impute: int | None = Field(None, ge=2)
+    impute: int | None = Field(None, ge=2, strict=True)
     complete_cases: bool = False
-    seed: int = Field(0, ge=0)
-    jobs: int = Field(1, ge=-1)
+    seed: int = Field(0, ge=0, strict=True)
+    jobs: int = Field(1, ge=-1, strict=True)
     include_ids: bool = False
     report: File | None = None
     save: File | None = None

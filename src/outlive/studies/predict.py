@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 50_000
 def open_model(path: Path) -> Any:
     """The model in a file, or the published score of that name."""
     name = str(path).upper().replace("-", "_")
-    if not path.exists() and name.isupper() and name in scores.__all__:
+    if not path.exists() and name.isupper() and name in dir(scores):
         return getattr(scores, name)
     return load(path)
 

@@ -101,7 +101,8 @@ def _at_landmark(model: Any, kind: Any, visits: pd.DataFrame, request: Request) 
     if (windows < 0).any():
         raise DataError(f"--times are counted from the start, so none can be before {landmark:g}.")
     parts: list[Part] = []
-    for cause in request.cause or (kind.causes if len(kind.causes) > 1 else [None]):
+    causes: Sequence[str | None] = kind.causes if len(kind.causes) > 1 else [None]
+    for cause in request.cause or causes:
         options = {"cause": cause, "subjects": subjects}
         if request.intervals:
             curves = model.risk_curves(visits, landmark, windows, level=request.level, **options)

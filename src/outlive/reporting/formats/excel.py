@@ -17,25 +17,23 @@ from outlive.errors import DataError
 from outlive.reporting.formats.cells import one_line, printable
 from outlive.results.table import Table, format_value
 
+_NOTES = ["sheet", "title", "note"]
 MOST_ROWS = 1_048_575
 _STYLED_ROWS = 2000  # A longer table is data, not a page: it gets no format for each cell.
 
 
-def check_rows(n: int) -> None:
-    """Refuse more rows than a sheet has."""
-    if n > MOST_ROWS:
-        raise DataError(f"An Excel sheet holds {MOST_ROWS:,} rows, not {n:,}: write CSV instead.")
-
-
 def write(tables: Sequence[Table], path: Path) -> None:
-    """A sheet for each table, with headings in the first row and the note underneath."""
-    for table in tables:
-        check_rows(len(table.frame))
+    """A sheet for each table, with headings in the first row, and a last one of titles and notes."""
+    if (n := max(len(table.frame) for table in tables)) > MOST_ROWS:
+        raise DataError(f"An Excel sheet holds {MOST_ROWS:,} rows, not {n:,}: write CSV instead.")
     book = Workbook(write_only=True)
     book.properties.creator = None
     for number, table in enumerate(tables, 1):
         name = one_line(re.sub(r"[\\/*?:\[\]']", " ", table.title)) or "Table"
         _fill(book.create_sheet((f"{number} {name}" if len(tables) > 1 else name)[:31]), table)
+    if len(tables) > 1 or any(table.note for table in tables):
+        notes = [(sheet.title, one.title, one.note) for sheet, one in zip(book.worksheets, tables)]
+        _fill(book.create_sheet("Notes"), Table(pd.DataFrame(notes, None, _NOTES), "Notes"))
     book.save(path)
 
 
@@ -61,9 +59,6 @@ def _fill(sheet: Any, table: Table) -> None:
     else:
         for row, texts in zip(rows, shown.to_numpy()):
             sheet.append([_styled(sheet, *pair) for pair in zip(row, texts)])
-    if table.note:
-        sheet.append([])
-        sheet.append([_text(sheet, f"{table.title}. {table.note}")])
 
 
 def _text(sheet: Any, text: object) -> Any:
