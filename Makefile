@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Without cached bytecode, every command would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint docs benchmark calibration lock
 
@@ -36,5 +38,5 @@ lock: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements-dev.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements-dev.lock)"
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-dev.lock -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-dev.lock -e .
 	touch $@

@@ -1,4 +1,4 @@
-"""Do a parametric frailty model's intervals cover, and does the test of no frailty hold its size?"""
+"""Do parametric frailty intervals cover, and does the test of no frailty hold its size?"""
 
 from functools import partial
 

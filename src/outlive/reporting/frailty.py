@@ -91,7 +91,8 @@ def lead(fit: FrailtyFit, among: FrailtyRanking | None = None, estimates: bool =
         close = int((table["delta_aic"] <= 2).sum()) - 1
         rivals = {0: "no other is", 1: "one other is"}.get(close, f"{close} others are")
         sentences.append(
-            f"Of {len(table)} models, that with {_in_words(fit)} has the lowest AIC; {rivals} within 2."
+            f"Of {len(table)} models, that with {_in_words(fit)} has the lowest AIC; "
+            f"{rivals} within 2."
         )
     if fit.has_frailty and estimates:
         lower, upper = map(format_value, fit.frailty_interval())

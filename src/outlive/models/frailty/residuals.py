@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from outlive.errors import DataError
+from outlive.evaluation.deviance import deviance_residuals
 from outlive.families.law import FrailtyLaw
 from outlive.families.registry import choose
 from outlive.models.frailty.rows import Rows
@@ -31,11 +31,7 @@ class FittedRows:
             return pd.Series(self._cox_snell(law, v), self.index, name=kind)
         event, (at_risk, _) = self.rows.event, self.hazards()
         expected = np.where(at_risk > 0, frailties[self.rows.cluster], 0) * at_risk
-        values = event - expected
-        if kind == "deviance":
-            values = np.sign(values) * np.sqrt(
-                np.maximum(-2 * (values + xlogy(event, expected)), 0)
-            )
+        values = deviance_residuals(event, expected) if kind == "deviance" else event - expected
         return pd.Series(values, self.index, name=kind)
 
     def _cox_snell(self, law: FrailtyLaw, v: float) -> FloatArray:

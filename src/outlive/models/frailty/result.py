@@ -221,7 +221,7 @@ class FrailtyFit(LikelihoodFit):
         refuse(
             new.index,
             codes < 0,
-            f"'{self.cluster}' is missing or was not in the fit ({quoted(groups.labels[known < 0])})",
+            f"'{self.cluster}' is missing or unknown ({quoted(groups.labels[known < 0])})",
             "Predict for those rows with conditional=False.",
         )
         return codes
