@@ -66,7 +66,7 @@ class LandmarkAccuracy(Result):
         interval = f"{self.level:.0%} interval {row['lower']:.3f} to {row['upper']:.3f}"
         return f"{text} The difference, {pair}, is {row['estimate']:.3f} ({interval})."
 
-    def summary(self) -> list[Block]:
+    def summary(self, by_landmark: bool = True) -> list[Block]:
         limits = {"lower": f"{self.level:.0%} lower", "upper": f"{self.level:.0%} upper"}
         formats = dict.fromkeys(["estimate", "se", *limits, *self.table().columns], ".3f")
         headings = limits | MEASURES | {f"{name}_se": "SE" for name in MEASURES}
@@ -90,7 +90,7 @@ class LandmarkAccuracy(Result):
                 formats | {"landmark": "g"},
                 headings | {"at_risk": "at risk"},
             )
-            for frame, title, note in parts
+            for frame, title, note in parts[: None if by_landmark else 2]
             if len(frame)
         ]
         return [self.describe(), *self.cautions, *tables]
