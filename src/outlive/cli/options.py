@@ -42,6 +42,11 @@ Impute = Annotated[
 CompleteCases = Annotated[
     bool, Option("--complete-cases", help="Drop incomplete rows, even over a fifth of them.")
 ]
+Anova = Annotated[bool, Option("--anova", help="Test whole terms, such as a factor or a spline.")]
+Effect = Annotated[
+    list[str] | None,
+    Option("--effect", metavar="COLUMN", help="Show this covariate's effect over its range."),
+]
 Seed = Annotated[
     int | None, Option("--seed", metavar="N", help="The seed of all that is random (default 0).")
 ]
@@ -80,4 +85,15 @@ def pairs(option: str, words: list[str] | None) -> dict[str, str]:
             raise DataError(f"{option} is '{word}': write it as NAME=VALUE.")
         if found.setdefault(name, value) != value:
             raise DataError(f"{option} is given twice for '{name}'.")
+    return found
+
+
+def codes(words: list[str] | None) -> dict[str, dict[str, str]]:
+    """What `--code NAME:CODE=LEVEL` says each variable's codes mean."""
+    found: dict[str, dict[str, str]] = {}
+    for left, level in pairs("--code", words).items():
+        name, _, code = left.rpartition(":")
+        if not name:
+            raise DataError(f"--code is '{left}={level}': write it as sex:1=male.")
+        found.setdefault(name, {})[code] = level
     return found

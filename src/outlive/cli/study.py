@@ -25,6 +25,8 @@ def _shared(
     save: options.Save = None,
     export: options.Export = None,
     as_json: options.Json = False,
+    anova: options.Anova = False,
+    effect: options.Effect = None,
     include_ids: options.IncludeIds = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -75,7 +77,7 @@ def study_command(kind: str, without: Collection[str] = ()) -> Callable[[Command
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed. A flag whose default is on counts when it is turned off."""
-    flags = ("include_ids", "complete_cases")
+    flags = ("include_ids", "complete_cases", "anova")
     return {
         name: value
         for name, value in values.items()

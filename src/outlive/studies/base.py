@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import pandas as pd
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -22,6 +21,7 @@ from outlive import datasets
 from outlive.data.read import read_numbered
 from outlive.errors import DataError
 from outlive.studies.findings import Findings
+from outlive.studies.questions import Questions
 
 BUNDLED = "dataset:"
 T = TypeVar("T")
@@ -44,7 +44,7 @@ Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 """A list, where one value may stand alone: `baseline = "weibull"`."""
 
 
-class Study(BaseModel):
+class Study(Questions):
     """A subclass adds its own settings, and `analyse`."""
 
     model_config = ConfigDict(
@@ -77,10 +77,15 @@ class Study(BaseModel):
         options = self.model_dump(include={"encoding", "decimal", "dates", "na"})
         return read_numbered(path, sheet=sheet, **options)
 
+    def further_outputs(self) -> Mapping[str, tuple[str, ...]]:
+        """A study's own settings that name a file to write, with the endings that each may have."""
+        return {}
+
     @property
     def inputs(self) -> list[Path]:
         """Every file that the study reads."""
-        return [v for name, v in self if isinstance(v, Path) and name not in ("report", "save")]
+        outputs = ("report", "save", *self.further_outputs())
+        return [value for name, value in self if isinstance(value, Path) and name not in outputs]
 
     @classmethod
     def checked(cls, settings: Mapping[str, Any], folder: Path | None = None) -> Self:

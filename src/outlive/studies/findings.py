@@ -1,7 +1,8 @@
 """What a study gives back: something to print, to report and to save."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from outlive.reporting.document import Document, by_key
@@ -14,13 +15,14 @@ class Findings(Result):
     """`result` is the main one, which `--save` writes and whose figures head the JSON.
 
     A terminal shows `printed`, or else the summary of `result`. The JSON also holds `extra`, and
-    every table and caution of the `document`.
+    every table and caution of the `document`. `files` holds what writes each further output.
     """
 
     document: Document
     result: Result
     printed: Sequence[Block] = ()
     extra: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[Path, Callable[[Path], Path]] = field(default_factory=dict)
 
     @property
     def title(self) -> str:

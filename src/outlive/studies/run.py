@@ -1,5 +1,6 @@
 """Runs a study, from settings or from a study file, and writes what it asks for."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -38,9 +39,9 @@ def run(study: Study, call: str = "", scheduler: str | None = None) -> tuple[Fin
     _check_outputs(study)
     frame = study.read(study.data, study.sheet)
     with use_scheduler(scheduler):
-        findings = study.analyse(frame)
+        findings = study.answered(study.analyse(frame), frame)
     findings = replace(findings, document=replace(findings.document, call=call))
-    written = []
+    written = [write(path) for path, write in findings.files.items()]
     if study.save:
         written.append(save(findings.result, study.save, include_ids=study.include_ids))
     if study.report:
@@ -51,9 +52,10 @@ def run(study: Study, call: str = "", scheduler: str | None = None) -> tuple[Fin
 
 
 def _check_outputs(study: Study) -> None:
-    if study.report:
-        check_output(study.report, SUFFIXES, study.inputs)
-    if study.save:
-        check_output(study.save, [".json"], study.inputs)
-    for path in study.export:
-        export_targets(path, study.inputs)
+    endings = {"report": SUFFIXES, "save": (".json",), **study.further_outputs()}
+    named = {name: path for name in endings if (path := getattr(study, name))}
+    targets = [check_output(path, endings[name], study.inputs) for name, path in named.items()]
+    targets += [target for path in study.export for target in export_targets(path, study.inputs)]
+    for place, count in Counter(target.resolve() for target in targets).items():
+        if count > 1:
+            raise DataError(f"Two outputs would be written to '{place.name}': rename one.")

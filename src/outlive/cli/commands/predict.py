@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from outlive.cli import options
 from outlive.cli.study import announce
-from outlive.errors import DataError
 
 
 def command(
@@ -86,7 +85,7 @@ def command(
         level=level,
         unit=options.pairs("--unit", unit),
         column=options.pairs("--column", column),
-        code=_codes(code),
+        code=options.codes(code),
     )
     fit, patients = predict.open_model(model), read_numbered(new, sheet=sheet, **reading)
     table = predict.predictions(fit, patients, request, keep or [])
@@ -98,13 +97,3 @@ def command(
         predict.show_predictions(table)
     else:
         print(f"{table.title}. {table.note}")
-
-
-def _codes(words: list[str] | None) -> dict[str, dict[str, str]]:
-    codes: dict[str, dict[str, str]] = {}
-    for left, level in options.pairs("--code", words).items():
-        name, _, code = left.rpartition(":")
-        if not name:
-            raise DataError(f"--code is '{left}={level}': write it as sex:1=male.")
-        codes.setdefault(name, {})[code] = level
-    return codes

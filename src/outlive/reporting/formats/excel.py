@@ -23,7 +23,7 @@ _STYLED_ROWS = 2000  # A longer table is data, not a page: it gets no format for
 
 
 def write(tables: Sequence[Table], path: Path) -> None:
-    """A sheet for each table, with headings in the first row, and a last one of titles and notes."""
+    """A sheet for each table, headed by its first row, and a last one of titles and notes."""
     if (n := max(len(table.frame) for table in tables)) > MOST_ROWS:
         raise DataError(f"An Excel sheet holds {MOST_ROWS:,} rows, not {n:,}: write CSV instead.")
     book = Workbook(write_only=True)
@@ -50,6 +50,7 @@ def _fill(sheet: Any, table: Table) -> None:
         )
         cell.alignment = Alignment("right" if right else "left")
         heading.append(cell)
+    sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0
     sheet.freeze_panes = "A2"
     sheet.append(heading)
     rows = table.flat().itertuples(index=False, name=None)

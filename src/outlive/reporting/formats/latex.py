@@ -33,6 +33,7 @@ def _table(table: Table) -> str:
     alignment = "".join("r" if right else "l" for right in table.numeric())
     lines = [
         r"\begingroup\small" if len(alignment) < 8 else r"\begingroup\footnotesize\tabcolsep=3pt",
+        r"\LTleft=0pt plus 1fil minus 1in \LTright=\LTleft",  # A wide table uses both margins.
         rf"\begin{{longtable}}{{{alignment}}}",
         rf"\caption{{{_escaped(table.title)}}} \\",
         *(rf"\toprule {header} \midrule \{end}" for end in ("endfirsthead", "endhead")),

@@ -16,7 +16,7 @@ from outlive.reporting.formats.cells import printable
 from outlive.results.table import Table
 
 MOST_ROWS, MOST_COLUMNS = 5000, 63
-_UPRIGHT_CHARACTERS = 105
+_UPRIGHT_CHARACTERS = 120
 
 
 def write(tables: Sequence[Table], path: Path) -> None:
