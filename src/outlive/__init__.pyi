@@ -34,10 +34,12 @@ from .models.joint.latent.table import class_table as class_table
 from .models.joint.mixed import mixed as mixed
 from .models.joint.shared.fit import joint_shared as joint_shared
 from .numerics.parallel import use_scheduler as use_scheduler
+from .reporting.card import score_card as score_card
 from .reporting.export import export as export
 from .reporting.report import report as report
 from .scores.build import build_score as build_score
 from .scores.definition import PointScore as PointScore
+from .scores.item import Item as Item
 from .workflow.anova import anova as anova
 from .workflow.compare import compare as compare
 from .workflow.contrast import contrast as contrast

@@ -9,4 +9,17 @@ from .frailty_fits import fitted_survival as fitted_survival
 from .frailty_fits import frailties as frailties
 from .frailty_fits import ranking as ranking
 from .intervals import forest as forest
+from .joint import class_survival as class_survival
+from .joint import class_trajectories as class_trajectories
+from .joint import landmark_auc as landmark_auc
+from .joint import patient as patient
+from .joint_checks import marker_qq as marker_qq
+from .joint_checks import marker_residuals as marker_residuals
+from .joint_checks import martingale as martingale
+from .scores import by_horizon as by_horizon
+from .scores import cutoff_roc as cutoff_roc
+from .scores import risk_by_percentile as risk_by_percentile
+from .scores import risk_by_points as risk_by_points
+from .scores import selection as selection
+from .scores import stability as stability
 from .unit_exponential import cox_snell as cox_snell

@@ -16,6 +16,16 @@ SUFFIXES = (".html", ".htm")
 
 # By the name of a result's class, or of a base class: (result, include_ids, **options) -> Document.
 PAGES = {
+    "PointScore": "outlive.reporting.scores:page",
+    "BuiltScore": "outlive.reporting.scores:page",
+    "Validation": "outlive.reporting.scores:page",
+    "ScoreComparison": "outlive.reporting.scores:page",
+    "SvmCheck": "outlive.reporting.scores:page",
+    "MixedFit": "outlive.reporting.joint:mixed_page",
+    "SharedFit": "outlive.reporting.joint:shared_page",
+    "LatentFit": "outlive.reporting.joint:latent_page",
+    "ClassTable": "outlive.reporting.joint:class_table_page",
+    "LandmarkAccuracy": "outlive.reporting.joint:accuracy_page",
     "FrailtyFit": "outlive.reporting.frailty:page",
     "FrailtyRanking": "outlive.reporting.frailty:ranking_page",
     "AftFit": "outlive.reporting.aft:page",

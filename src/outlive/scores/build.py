@@ -55,6 +55,8 @@ def build_score(
     causes: Causes = None,
     impute: int | None = None,
     name: str = "Score",
+    event: str = "",
+    time_unit: str = "",
     n_jobs: int = 1,
 ) -> BuiltScore:
     """Choose items, cut-offs and points that rank patients well at every horizon.
@@ -81,6 +83,8 @@ def build_score(
         impute: The number of imputations, made afresh in each bootstrap repeat. By default rows
             that miss a candidate are dropped.
         name: What reports call the score.
+        event: What the card calls the event, such as "death".
+        time_unit: What the card calls the unit of time, such as "days".
         n_jobs: Workers for the bootstrap. The numbers do not depend on it.
     """
     if method not in ("joint", "stepwise"):
@@ -90,7 +94,7 @@ def build_score(
     _require_count("bootstrap", bootstrap, 0, MOST_REPEATS)
     _require_count("seed", seed, 0, 2**63)
     _require_count("impute", impute, 2, MOST_IMPUTATIONS)
-    frame = as_frame(data)
+    frame = as_frame(data, numbered=True)
     columns = candidate_columns(formula, frame)
     units, labels = _keyed("units", units, frame), _keyed("labels", labels, frame)
     for unwanted in _among("exclude", exclude, list(columns)):
@@ -148,7 +152,7 @@ def build_score(
         columns=["variable", "condition", "points"],
     ).assign(patients=[patients.meets(one).mean() for one in items])
     return BuiltScore(
-        score=replace(score, risk_table=risks),
+        score=replace(score, risk_table=risks).worded(event, time_unit),
         formula=formula,
         method=method,
         sample=outcomes.sample,

@@ -21,7 +21,7 @@ from outlive.scores.search.problem import Patients
 
 MOST_CANDIDATES = 300
 
-_FACTORS = ("C", "factor", "as.factor")
+_FACTORS = ("C", "factor", "as.factor", "relevel")
 # Functions that only change the shape of a variable's effect, which the cut-offs find anyway.
 _SHAPES = ("log", "log1p", "log2", "log10", "sqrt", "scale", "center", "poly", "bs", "ns", "cr")
 
@@ -36,7 +36,7 @@ def candidate_columns(formula: str, frame: pd.DataFrame) -> dict[str, bool]:
     columns: dict[str, bool] = {}
     for (piece,) in side.terms:
         expression = piece.expression
-        function = (expression.function or "").removeprefix("np.")
+        function = expression.function
         bare = expression.variables == [piece.name]
         if len(expression.variables) != 1 or not (bare or function in _FACTORS + _SHAPES):
             raise DataError(

@@ -171,6 +171,8 @@ class PointScore(Result):
         horizons: ArrayLike,
         *,
         causes: Causes = None,
+        event: str = "",
+        time_unit: str = "",
         **reading: Any,
     ) -> "PointScore":
         """The same items with a risk table fitted to a cohort, in place of any it had.
@@ -180,14 +182,24 @@ class PointScore(Result):
             data: A DataFrame or a path.
             horizons: The times at which risks are wanted.
             causes: Competing causes, with the one whose risk is wanted first.
+            event: What the card calls the event, such as "death".
+            time_unit: What the card calls the unit of time, such as "days".
             **reading: `units`, `columns` and `codes`, as for `points`.
         """
-        frame = as_frame(data)
-        points = self.points(frame, **reading).to_numpy()
-        outcomes = read_outcomes(outcome, frame, horizons, causes, needs={self.name: points})
+        frame = as_frame(data, numbered=True)
+        earned = self.item_points(frame, **reading)
+        outcomes = read_outcomes(outcome, frame, horizons, causes, earned={self.name: earned})
         basis = "Refitted on" if self.risk_table else "Calibrated on"
-        table = fit_risk([points[outcomes.rows]], outcomes, self.totals, basis)
-        return replace(self, risk_table=table)
+        table = fit_risk(
+            [earned.to_numpy()[outcomes.rows].sum(axis=1)], outcomes, self.totals, basis
+        )
+        return replace(self, risk_table=table).worded(event, time_unit)
+
+    def worded(self, event: str = "", time_unit: str = "") -> "PointScore":
+        """The same score, with the words that its risk table uses for the event and for time."""
+        table = self.calibrated()
+        event, time_unit = event or table.event, time_unit or table.time_unit
+        return replace(self, risk_table=replace(table, event=event, time_unit=time_unit))
 
     def calibrated(self) -> RiskByPoints:
         """The risk table, which a score must have to give risks."""

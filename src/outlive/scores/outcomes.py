@@ -51,12 +51,19 @@ def read_outcomes(
     causes: Causes = None,
     *,
     keep: Sequence[str] = (),
-    needs: Mapping[str, FloatArray] | None = None,
+    earned: Mapping[str, pd.DataFrame] | None = None,
 ) -> Outcomes:
-    """The rows with an outcome, a value in each column of `keep`, and each total in `needs`."""
+    """The rows with an outcome, a value in each column of `keep`, and every item of each score.
+
+    `earned` holds the scores' `item_points`, by name.
+    """
     text = outcome_text(outcome)
-    totals = {f"an item of {name}": values for name, values in (needs or {}).items()}
-    cohort = prepare(f"{text} ~ 1", frame.assign(**totals), causes=causes, keep=[*keep, *totals])
+    items = {
+        f"{variable} of {name}": points.to_numpy()
+        for name, table in (earned or {}).items()
+        for variable, points in table.items()
+    }
+    cohort = prepare(f"{text} ~ 1", frame.assign(**items), causes=causes, keep=[*keep, *items])
     read = cohort.outcome
     if read.kind != "right":
         raise DataError(f"A score needs Surv(time, event), with one row per patient, not {text}.")

@@ -49,6 +49,8 @@ class RiskByPoints:
     causes: tuple[str, ...]
     basis: str
     shrinkage: float = 1.0
+    event: str = ""
+    time_unit: str = ""
 
     @property
     def cause(self) -> str | None:
@@ -58,7 +60,15 @@ class RiskByPoints:
     @property
     def label(self) -> str:
         """What the numbers are."""
-        return "Risk" if self.cause is None else f"Cumulative incidence of cause {self.cause}"
+        if self.cause is not None:
+            return f"Cumulative incidence of {self.event or f'cause {self.cause}'}"
+        return f"Risk of {self.event}" if self.event else "Risk"
+
+    @property
+    def headings(self) -> list[str]:
+        """The horizons in words."""
+        unit = self.time_unit
+        return [f"by {time:g} {unit}" if unit else f"by time {time:g}" for time in self.horizons]
 
     def group_of(self, points: ArrayLike) -> IntArray:
         """The row for each total."""
@@ -117,8 +127,7 @@ class RiskByPoints:
         text = [
             [f"{risk} ({span})" if span else risk for risk, span in row] for row in self.cells()
         ]
-        columns = [f"by {horizon:g}" for horizon in self.horizons]
-        frame = pd.DataFrame(text, pd.Index(self.labels, name="points"), columns)
+        frame = pd.DataFrame(text, pd.Index(self.labels, name="points"), self.headings)
         frame.insert(0, "patients", self.patients)
         return [Table(frame, title or f"{self.label} by total", self.note())]
 

@@ -60,24 +60,23 @@ def read_rivals(
     designs: Mapping[str, Design] | None = None,
 ) -> Rivals:
     """Keep the patients for whom every model is known. Given `designs` are not learned again."""
-    frame = as_frame(data)
+    frame = as_frame(data, numbered=True)
     taken = {find_column(frame, v).name for v in LeftSide.parse(outcome_text(outcome)).variables}
     others = [str(column) for column in frame.columns if column not in taken]
     sides = {name: _side(one, others) for name, one in models.items() if isinstance(one, str)}
     scores = {name: one for name, one in models.items() if isinstance(one, PointScore)}
     earned = {
-        name: score.item_points(frame, **_for_score(reading, score, scores)).to_numpy()
+        name: score.item_points(frame, **_for_score(reading, score, scores))
         for name, score in scores.items()
     }
     keep = [variable for side in sides.values() for variable in side.variables]
-    totals = {name: points.sum(axis=1) for name, points in earned.items()}
-    outcomes = read_outcomes(outcome, frame, horizons, causes, keep=keep, needs=totals)
+    outcomes = read_outcomes(outcome, frame, horizons, causes, keep=keep, earned=earned)
     used: pd.DataFrame = frame.iloc[outcomes.rows]
     known = dict(designs or {name: learn(side, used)[0] for name, side in sides.items()})
     x = {
         name: np.ascontiguousarray(known[name].encode(used))
         if name in known
-        else earned[name][outcomes.rows]
+        else earned[name].to_numpy()[outcomes.rows]
         for name in models
     }
     return Rivals(outcomes, x, known)

@@ -9,7 +9,7 @@ from outlive.errors import DataError
 
 @dataclass(frozen=True)
 class Measurement:
-    """`factors` take each unit to the first, in which `plausible` bounds a living patient's value."""
+    """`factors` take each unit to the first, in which `plausible` bounds a patient's value."""
 
     names: tuple[str, ...]
     factors: Mapping[str, float]

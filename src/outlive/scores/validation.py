@@ -121,7 +121,7 @@ def validate_score(
         **reading: `units`, `columns` and `codes`, as for `PointScore.points`.
     """
     score = getattr(score, "score", score)
-    frame, table = as_frame(data), score.risk_table
+    frame, table = as_frame(data, numbered=True), score.risk_table
     if table is not None:
         outcome, horizons = outcome or table.outcome, table.pick(horizons)
         if causes is not None and not table.causes:
@@ -131,9 +131,9 @@ def validate_score(
         causes = causes or table.causes or None
     if outcome is None or horizons is None:
         raise DataError(f"{score.name} has no risk table: give the outcome and the horizons.")
-    totals = score.points(frame, **reading).to_numpy()
-    outcomes = read_outcomes(outcome, frame, horizons, causes, needs={score.name: totals})
-    points, follow_up = totals[outcomes.rows], outcomes.follow_up
+    earned = score.item_points(frame, **reading)
+    outcomes = read_outcomes(outcome, frame, horizons, causes, earned={score.name: earned})
+    points, follow_up = earned.to_numpy()[outcomes.rows].sum(axis=1), outcomes.follow_up
     status = follow_up.failed * 2 - follow_up.event
     cause = None if follow_up.competing is None else 1
     rows, calibrations, decisions = [], [], []
@@ -164,6 +164,8 @@ def validate_score(
             row |= {str(key): value, f"{key}_lower": lower, f"{key}_upper": upper}
     counts = outcomes.counts()
     refitted = fit_risk([points], outcomes, score.totals, "Refitted on") if refit else None
+    if refitted and table:
+        refitted = replace(refitted, event=table.event, time_unit=table.time_unit)
     return Validation(
         score=score,
         sample=outcomes.sample,

@@ -25,7 +25,7 @@ SWEEPS = 12
 
 
 def additive_effects(ladders: Sequence[Ladder], residuals: HorizonResiduals) -> FloatArray:
-    """Each variable's posterior mean log hazard ratio, a row per variable and a column per patient."""
+    """Posterior mean log hazard ratios, a row per variable and a column per patient."""
     dictionaries = [_shapes(ladder) for ladder in ladders]
     extent = np.array([shapes.shape for shapes, _ in dictionaries])
     shapes = np.zeros((len(ladders), *extent.max(axis=0)))
