@@ -18,11 +18,15 @@ from outlive.models.bayes.laplace import Laplace
 from outlive.models.bayes.posterior import Points, Posterior
 from outlive.numerics.arrays import FloatArray
 
-TARGET_ERROR = 0.015
-_WORST_ERROR = 0.12
-_WIDE_SHARE = 0.25  # Of the nodes: these reach the tails, and the posteriors without one row.
+TARGET_ERROR = 0.012
+_FINE_ERROR, _WORST_ERROR = 0.004, 0.12
 _MOST_NODES = 2**16
-_MOST_WORK = 1e8  # Nodes times rows, in one round.
+# Rows times nodes in one round: at first, while seeking the fine error, and at most.
+_USUAL_WORK, _FINE_WORK, _MOST_WORK = 1.6e6, 3e6, 2e8
+_QUADRATURE_COST = 4  # Of a row with a Gaussian effect, against one in closed form.
+
+# Some nodes are spread wider, to reach skewed tails and the posteriors without one row.
+_SHARES, _WIDENING = np.array([0.6875, 0.25, 0.0625]), np.array([0, 1.5, 3.5])
 
 
 class Nodes(NamedTuple):
@@ -36,16 +40,22 @@ class Nodes(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    """The Laplace approximation, with its standard normal scores moved to `shift + root @ z`."""
+    """The Laplace approximation, with its standard normal scores moved to `shift + root @ z`.
+
+    The shift is linear in the spread: `shifts` holds it at the two spreads in `ends`.
+    """
 
     laplace: Laplace
-    shift: FloatArray
+    ends: FloatArray
+    shifts: FloatArray
     root: FloatArray
 
     @classmethod
     def around(cls, laplace: Laplace) -> "Proposal":
         """The approximation as it is."""
-        return cls(laplace, np.zeros(laplace.dimension), np.eye(laplace.dimension))
+        return cls(
+            laplace, np.arange(2.0), np.zeros((2, laplace.dimension)), np.eye(laplace.dimension)
+        )
 
     def rule(self, count: int) -> Nodes:
         """Nodes in mirrored pairs, scaled so that their covariance is exact."""
@@ -64,31 +74,38 @@ class Proposal:
 
     def adapted(self, nodes: Nodes, weights: FloatArray, error: float) -> "Proposal":
         """Moved to the mean and covariance that the exact weights show, as far as noise allows."""
-        shift = weights @ nodes.scores
-        centred, old = nodes.scores - shift, self.root @ self.root.T
+        log_spread = nodes.points.log_spread
+        ends = np.exp(np.quantile(log_spread, [0.01, 0.99])) + np.array([0, 1e-9])
+        basis = _between(ends, log_spread)
+        weighted = basis.T * weights
+        # The slight ridge keeps both ends together where the weights say nothing of one.
+        together = 1e-4 * np.array([[1, -1], [-1, 1]])
+        shifts = np.linalg.solve(weighted @ basis + together, weighted @ nodes.scores)
+        centred, old = nodes.scores - basis @ shifts, self.root @ self.root.T
         change = (centred.T * weights) @ centred - old
         relative = np.linalg.solve(self.root, np.linalg.solve(self.root, change).T)
         values, vectors = np.linalg.eigh(relative)
         # Directions whose change is no more than a random matrix would show are left alone.
-        values = np.where(np.abs(values) > 2 * error * np.sqrt(len(shift)), values, 0)
+        values = np.where(np.abs(values) > 2 * error * np.sqrt(len(old)), values, 0)
         scaled = self.root @ vectors * np.sqrt(1 + np.clip(values, -0.5, 8))
-        return Proposal(self.laplace, shift, np.linalg.cholesky(scaled @ scaled.T))
+        laplace = self.laplace.reweighted(log_spread, nodes.weights, weights)
+        return Proposal(laplace, ends, shifts, np.linalg.cholesky(scaled @ scaled.T))
 
     def _widened(
         self, uniform: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
         log_spread, log_density, weights = self.laplace.spreads_at(uniform[:, 0])
         size = self.laplace.dimension
-        wide = 1 + 1.8 / np.sqrt(size + 1)
-        z = ndtri(uniform[:, 2:]) * np.where(uniform[:, 1:2] < _WIDE_SHARE, wide, 1.0)
-        log_wide_ratio = (z**2).sum(axis=1) * (1 - wide**-2) / 2 - size * np.log(wide)
-        weights = weights / (1 - _WIDE_SHARE + _WIDE_SHARE * np.exp(log_wide_ratio))
-        return log_spread, log_density, weights, z
+        scales = 1 + _WIDENING / np.sqrt(size + 1)
+        chosen = np.searchsorted(np.cumsum(_SHARES[:-1]), uniform[:, 1])
+        z = ndtri(uniform[:, 2:]) * scales[chosen, None]
+        log_ratios = (z**2).sum(axis=1)[:, None] * (1 - scales**-2) / 2 - size * np.log(scales)
+        return log_spread, log_density, weights / (np.exp(log_ratios) @ _SHARES), z
 
     def _nodes(
         self, log_spread: FloatArray, log_density: FloatArray, weights: FloatArray, z: FloatArray
     ) -> Nodes:
-        scores = self.shift + z @ self.root.T
+        scores = _between(self.ends, log_spread) @ self.shifts + z @ self.root.T
         points, log_jacobian = self.laplace.place(log_spread, scores)
         log_normal = -((z**2).sum(axis=1) + z.shape[1] * np.log(2 * np.pi)) / 2
         log_density = log_density + log_normal - log_jacobian - np.log(self.root.diagonal()).sum()
@@ -113,18 +130,30 @@ class Integral:
 
 def integrate(posterior: Posterior, laplace: Laplace) -> Integral:
     """Refine the rule until its error is small, or until more nodes would cost too much."""
-    n, proposal = len(posterior.rows.event), Proposal.around(laplace)
+    cost = len(posterior.rows.event) * (_QUADRATURE_COST if posterior.effect.shifts_time else 1)
+    fewest = _power_of_two(max(256, 16 * laplace.dimension))
+
+    def affordable(work: float, most: int = _MOST_NODES) -> int:
+        return max(min(_power_of_two(work / cost), most), fewest)
+
     # Small samples are the least normal, and their nodes are the cheapest.
-    count = _power_of_two(max(np.clip(3e5 / n, 256, 4096), 32 * laplace.dimension))
-    most = max(min(_MOST_NODES, _power_of_two(_MOST_WORK / n)), count)
-    best = None
-    for attempt in range(8):
+    usual, fine, most = (
+        affordable(_USUAL_WORK, 4096),
+        affordable(_FINE_WORK),
+        affordable(_MOST_WORK),
+    )
+    proposal, count, best = Proposal.around(laplace), max(fewest, usual // 8), None
+    for attempt in range(10):
         found = weigh(posterior, proposal, proposal.rule(count))
-        best = found if best is None or found.error < best.error or count == most else best
-        if found.error < TARGET_ERROR or (count == most and attempt >= 3):
+        if count >= usual:
+            best = found if best is None or not best.error < found.error else best
+            enough = _FINE_ERROR if count < fine else TARGET_ERROR
+            if found.error < enough or (count == most and attempt >= 3):
+                break
+        if not np.isfinite(found.error):
             break
         proposal = proposal.adapted(found.nodes, found.weights, found.error)
-        count = min(count * (2 if attempt or found.error < 2 * TARGET_ERROR else 1), most)
+        count = min(max(2 * count, usual), most)
     if best is None or not best.error < _WORST_ERROR:
         raise ConvergenceError(
             "The posterior is too far from normal to be integrated: the data say almost nothing "
@@ -157,15 +186,22 @@ def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
     return Integral(posterior, proposal, nodes, weights / total, log_evidence, error, pointwise)
 
 
+def _between(ends: FloatArray, log_spread: FloatArray) -> FloatArray:
+    """The share of each end in a straight line through them."""
+    upper = np.interp(np.exp(log_spread), ends, [0, 1])
+    return np.column_stack([1 - upper, upper])
+
+
 def _power_of_two(size: float) -> int:
     return 2 ** max(round(float(np.log2(size))), 1)
 
 
 @lru_cache(maxsize=8)
 def _sobol(count: int, dimension: int) -> FloatArray:
-    """Always the same points; the first coordinate is at the middles of equal steps."""
+    """Always the same points; the first coordinate rises in equal steps."""
     from scipy.stats import qmc
 
     points = qmc.Sobol(dimension, rng=2024).random(count) + 2.0**-31
-    points[:, 0] = (np.floor(points[:, 0] * count) + 0.5) / count
+    points = points[np.argsort(points[:, 0])]
+    points[:, 0] = (np.arange(count) + 0.5) / count
     return points

@@ -149,10 +149,10 @@ class GaussianEffect(Effect):
         self.code = [EXTREME_VALUE, NORMAL, LOGISTIC].index(law)
 
     def derivatives(self, rows: Rows, w: FloatArray, spread: float) -> Derivatives:
-        from outlive.models.bayes.quadrature import integrate_derivatives
+        from outlive.models.bayes.quadrature import integrate_derivatives, tabulate
 
         value, first, second, between = integrate_derivatives(
-            self.code, w, rows.event, rows.bounds, spread, rows.design
+            self.code, tabulate(self.code), w, rows.event, rows.bounds, spread, rows.design
         )
         return value, first @ rows.design, (rows.design.T * second) @ rows.design + between
 
@@ -172,9 +172,11 @@ class GaussianEffect(Effect):
     def _integrate(
         self, rows: Rows, w: FloatArray, spread: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        from outlive.models.bayes.quadrature import integrate_rows
+        from outlive.models.bayes.quadrature import integrate_rows, tabulate
 
-        return integrate_rows(self.code, w, rows.event, rows.bounds, np.ascontiguousarray(spread))
+        return integrate_rows(
+            self.code, tabulate(self.code), w, rows.event, rows.bounds, np.ascontiguousarray(spread)
+        )
 
 
 EFFECTS: dict[str, type[Effect]] = {

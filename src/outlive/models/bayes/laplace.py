@@ -3,7 +3,7 @@
 The whole range of the spread is scanned, because its posterior can have two modes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ _DEPTH = 13.0  # How far the log density falls before the rest is left out.
 _HOPELESS = 40.0  # After a fall this deep, no second mode is looked for.
 _SURE_RANGE = (np.log(0.02), np.log(12.0))  # Below it the data cannot tell a spread from none.
 _LIMITS = (np.log(1e-9), np.log(400.0))
-_CELLS = 1024
+_CELLS, _BINS = 1024, 8
 _TEMPER = 0.6  # Flattens the density of nodes over the spread, so that its tails get their share.
 
 
@@ -70,18 +70,28 @@ class Laplace:
         cell = np.searchsorted(self.edges[1:-1], log_spread)
         return log_spread, np.log(self.mass / np.diff(self.edges))[cell], (self.mass / share)[cell]
 
+    def reweighted(
+        self, log_spread: FloatArray, before: FloatArray, after: FloatArray
+    ) -> "Laplace":
+        """With its mass moved as the weights of nodes, in order of spread, have moved."""
+        if len(self.slices) == 1:
+            return self
+        at, old, new = np.reshape([log_spread, before, after], (3, _BINS, -1)).mean(axis=2)
+        middles = (self.edges[1:] + self.edges[:-1]) / 2
+        mass = self.mass * np.exp(np.interp(middles, at, np.log(np.clip(new / old, 0.3, 3))))
+        return replace(self, mass=mass / mass.sum())
+
     def place(self, log_spread: FloatArray, scores: FloatArray) -> tuple[Points, FloatArray]:
         """The points with these standard normal scores, and the log Jacobian of that map."""
         grid, fixed = np.array([one.log_spread for one in self.slices]), int(self.fixed_scale)
         position = np.interp(log_spread, grid, np.arange(len(grid)))
-        step, lead = np.zeros((2, len(scores), self.dimension))
-        diagonal = np.zeros_like(step)
-        for index, one in enumerate(self.slices):
-            near = np.flatnonzero(np.abs(position - index) < 1)
-            share = 1 - np.abs(position[near, None] - index)
-            step[near] += share * (scores[near] @ one.root.T)
-            lead[near] += share * one.root[:, 0]
-            diagonal[near] += share * one.root.diagonal()
+        shares = np.maximum(1 - np.abs(position - np.arange(len(grid))[:, None]), 0)
+        step = np.zeros_like(scores)
+        for share, one in zip(shares, self.slices):
+            near = np.flatnonzero(share)
+            step[near] += share[near, None] * (scores[near] @ one.root.T)
+        lead = shares.T @ np.array([one.root[:, 0] for one in self.slices])
+        diagonal = shares.T @ np.array([one.root.diagonal() for one in self.slices])
         modes = np.array([one.mode for one in self.slices])
         modes[:, 0] = np.log(modes[:, 0])
         theta = _spline(grid, modes, log_spread)
