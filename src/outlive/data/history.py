@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from outlive.data.columns import find_column, quoted, refuse, to_numbers
+from outlive.data.columns import FILE_ROW, find_column, quoted, refuse, to_numbers
 from outlive.data.design import Design
 from outlive.data.expression import parse, require_allowed
 from outlive.data.read import DataSource, as_frame
@@ -86,6 +86,15 @@ class VisitLayout:
             text += f" Visits without a complete reading: {self.n_skipped:,}."
         return text
 
+    @property
+    def has_trajectory(self) -> bool:
+        """Whether the marker's mean is known between visits."""
+        try:
+            self.require_trajectory("")
+        except DataError:
+            return False
+        return True
+
     def require_trajectory(self, purpose: str) -> None:
         """Refuse unless the marker's mean is known between visits."""
         if self.varying:
@@ -116,9 +125,10 @@ class VisitLayout:
 
         Later visits are not read, but for the covariates at a subject's first, if none is earlier.
         """
-        frame = as_frame(data)
+        frame = as_frame(data, numbered=True)
         if landmark is None and subjects is None and not has_column(frame, self.subject):
-            linked = Linked(frame, np.arange(len(frame)), frame.index)
+            places = np.arange(len(frame))
+            linked = Linked(frame, places, _labels(frame.index, places))
         else:
             linked = Linked.of(frame, self.subject, subjects)
         constant = self.constant
@@ -222,7 +232,7 @@ class History:
     def by_row(self, values: FloatArray) -> pd.Series:
         """A value for each reading, in the order of the user's table and under its labels."""
         order = np.argsort(self.rows)
-        return pd.Series(values[order], self.index[order])
+        return pd.Series(values[order], _labels(self.index, self.rows)[order])
 
     def levels(self, beta: FloatArray, effects: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Each reading's mean, without and with its subject's random effects."""
@@ -295,6 +305,11 @@ def readings(
     remedy = "Correct those readings, or empty the cells to leave them out."
     refuse(rows.index, ~np.isfinite(y), f"'{marker}' is infinite or undefined", remedy)
     return rows, y, used
+
+
+def _labels(index: pd.Index, places: IntArray) -> pd.Index:
+    """Errors count a file's rows as an editor does, but results count them as `ol.read` does."""
+    return pd.Index(places) if index.name == FILE_ROW else index
 
 
 def column_names(design: Design) -> tuple[str, ...]:

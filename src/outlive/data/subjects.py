@@ -26,13 +26,13 @@ class Linked:
     @classmethod
     def of(cls, data: DataSource, subject: str, subjects: DataSource | None = None) -> "Linked":
         """Subjects come in the order of their ids, whatever the order of the rows."""
-        frame = as_frame(data)
+        frame = as_frame(data, numbered=True)
         owner, ids = _identify(frame, subject)
         if subjects is None:
             if not len(frame):
                 raise DataError("The table of visits has no rows.")
             return cls(frame, owner, ids)
-        table = as_frame(subjects)
+        table = as_frame(subjects, numbered=True)
         codes, everyone = _identify(table, subject)
         problem = "The table of subjects has more than one row"
         refuse_subjects(everyone, codes[np.bincount(codes)[codes] > 1], problem, "Keep one each.")

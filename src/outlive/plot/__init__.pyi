@@ -3,6 +3,9 @@ from .accuracy import decision_curve as decision_curve
 from .accuracy import roc as roc
 from .aft import aft_residuals as aft_residuals
 from .contrasts import contrast as contrast
+from .cox_fits import cox_residuals as cox_residuals
+from .cox_fits import incidence as incidence
+from .cox_fits import schoenfeld as schoenfeld
 from .dispatch import survival as survival
 from .estimated import kaplan_meier as kaplan_meier
 from .frailty_fits import fitted_survival as fitted_survival

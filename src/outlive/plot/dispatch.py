@@ -9,6 +9,9 @@ from outlive.results.dispatch import handler
 
 # By the name of a result's class, or of a base class: a function (result, *, ax, **options).
 SURVIVAL = {
+    "CoxFit": "outlive.plot.cox_fits:average_patient",
+    "CauseSpecificCoxFit": "outlive.plot.cox_fits:incidence",
+    "LatentFit": "outlive.plot.joint:class_survival",
     "FrailtyFit": "outlive.plot.frailty_fits:fitted_survival",
     "StepCurves": "outlive.plot.estimated:kaplan_meier",
     "Curves": "outlive.plot.predicted:predicted",

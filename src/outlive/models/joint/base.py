@@ -19,6 +19,7 @@ from outlive.numerics.inference import normal_quantile
 from outlive.numerics.optimize import Optimum
 from outlive.results.curves import Curves, by_time, check_times, survival_limits
 from outlive.results.fit import from_rows
+from outlive.results.table import Caution
 from outlive.savable import savable
 
 Patients = DataSource | History
@@ -289,6 +290,18 @@ def joint_fields(
         "causes": tuple(visits.outcome.causes or ()),
         "follow_up": float(visits.outcome.time.max()),
     }
+
+
+def clock_caution(visits: Visits) -> tuple[Caution, ...]:
+    """A caution if the readings look as if they were timed in a longer unit than the event."""
+    name, last, end = visits.layout.visit_time, visits.when.max(), visits.outcome.time.max()
+    if name is None or last > end / 10:
+        return ()
+    text = (
+        f"The last reading is at {name} = {last:.3g}, but follow-up runs to {end:.3g}. Both are "
+        "taken to be in one unit: if they are not, convert one, or give visit_time=."
+    )
+    return (Caution(text=text),)
 
 
 def _one_time(value: float, name: str) -> float:

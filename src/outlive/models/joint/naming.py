@@ -21,9 +21,12 @@ def baseline_names(baseline: Baseline, tag: str = "") -> list[str]:
 
 def baseline_values(baseline: Baseline, working: FloatArray, shift: float = 0.0) -> FloatArray:
     """The natural parameters after adding `shift` to the log hazard, with lambda as its log."""
-    values = np.array(baseline.natural(working))
     if not baseline.has_multiplier:
-        return values
-    if baseline.parameters[0] == "lambda":
-        return np.append(np.log(values[0]) + shift, values[1:])
-    return baseline.natural(working + shift * np.eye(len(working))[0])
+        return np.array(baseline.natural(working))
+    multiplier = np.eye(len(working))[0]
+    if baseline.parameters[0] != "lambda":
+        return baseline.natural(working + shift * multiplier)
+    # With a steep hazard lambda itself underflows, so take it where the hazard at time 1 is 1.
+    level = baseline.log_hazard(np.ones(1))(working).value[0]
+    values = baseline.natural(working - level * multiplier)
+    return np.append(np.log(values[0]) + level + shift, values[1:])

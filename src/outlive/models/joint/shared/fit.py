@@ -10,7 +10,7 @@ from outlive.data.visits import Visits, prepare_visits
 from outlive.errors import DataError
 from outlive.families.baseline import Baseline
 from outlive.families.registry import choose, get_baseline
-from outlive.models.joint.base import joint_fields
+from outlive.models.joint.base import clock_caution, joint_fields
 from outlive.models.joint.marker import variance_components, variance_names
 from outlive.models.joint.marker_fit import singular_caution
 from outlive.models.joint.naming import baseline_names, baseline_values, cause_tags
@@ -78,18 +78,22 @@ def fit_shared(
     association = choose("association", association, ASSOCIATIONS)
     family = get_baseline(baseline)
     _check(visits, association)
-    model, start = set_up(visits, association, family)
-    solution = solve(model, visits, start)
+    model, starts = set_up(visits, association, family)
+    solution = solve(model, visits, starts)
     optimum = solution.optimum
-    steps = np.maximum(np.sqrt(optimum.covariance.diagonal()) / 100, 1e-12)
-    slopes = jacobian(lambda theta: _reported(model, theta), optimum.x, steps).T
-    values = _reported(model, optimum.x)
+    steps = np.maximum(np.sqrt(optimum.covariance.diagonal()) / 1000, 1e-12)
+    names, values = _names(model, visits), _reported(model, optimum.x)
+    with np.errstate(divide="ignore", invalid="ignore"):  # A bound may stand for infinity.
+        slopes = jacobian(lambda theta: _reported(model, theta), optimum.x, steps).T
+    slopes[optimum.at_bound] = np.nan
     return SharedFit(
-        **joint_fields(visits, optimum, _names(model, visits), values, slopes),
+        **joint_fields(visits, optimum, names, values, slopes),
         model=model,
         family=family,
         quadrature_error=solution.loglik_error,
-        cautions=singular_caution(visits, optimum.x[model.variance]) + _rough(solution),
+        cautions=clock_caution(visits)
+        + singular_caution(visits, optimum.x[model.variance])
+        + _cautions(solution, names),
     )
 
 
@@ -136,12 +140,15 @@ def _reported(model: SharedModel, parameters: FloatArray) -> FloatArray:
     return values
 
 
-def _rough(solution: Solution) -> tuple[Caution, ...]:
-    if solution.shift_in_se < 0.02:
-        return ()
-    return (
-        Caution(
-            text=f"The finest quadrature still moved the estimates by {solution.shift_in_se:.2f} "
+def _cautions(solution: Solution, names: list[str]) -> tuple[Caution, ...]:
+    texts = [
+        f"{name} is at the boundary of its range, so it has no standard error."
+        for name, at_bound in zip(names, solution.optimum.at_bound)
+        if at_bound
+    ]
+    if solution.shift_in_se >= 0.02:
+        texts.append(
+            f"The finest quadrature still moved the estimates by {solution.shift_in_se:.2f} "
             f"standard errors and the log-likelihood by {solution.loglik_error:.2g}."
-        ),
-    )
+        )
+    return tuple(Caution(text=text) for text in texts)

@@ -83,6 +83,13 @@ class SharedModel:
         """Where an integral over time must break."""
         return knots_of(*self.baselines)
 
+    def bounds(self) -> tuple[FloatArray, FloatArray]:
+        """The lower and upper limits of the parameters."""
+        lower, upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        for block, baseline in zip(self.blocks, self.baselines):
+            lower[block.baseline], upper[block.baseline] = baseline.bounds()
+        return lower, upper
+
 
 class _Links:
     """What the hazard takes from the marker, as x'β + z'b, by subject, time and link.
@@ -147,13 +154,25 @@ class Hazards:
 
     @classmethod
     def between(
-        cls, model: SharedModel, history: History, lower: FloatArray, upper: FloatArray, nodes: int
+        cls,
+        model: SharedModel,
+        history: History,
+        lower: FloatArray,
+        upper: FloatArray,
+        nodes: int,
+        split: FloatArray | None = None,
     ) -> "Hazards":
-        """`over` one span for each subject. Knots split it into shorter ones with fewer nodes."""
+        """`over` one span for each subject. Knots split it into shorter ones with fewer nodes.
+
+        With a `split`, the nodes before it are those of the span that ends there.
+        """
         if not model.follows_marker:
             return cls.over(model, history, np.column_stack([lower, upper]), None)
         edges = np.clip([0, *model.knots, np.inf], lower[:, None], upper[:, None])
-        return cls.over(model, history, edges, int(nodes / np.sqrt(edges.shape[1] - 1)))
+        each = int(nodes / np.sqrt(edges.shape[1] - 1))
+        if split is not None:
+            edges = np.sort(np.column_stack([edges, split]))
+        return cls.over(model, history, edges, each)
 
 
 class Lines:

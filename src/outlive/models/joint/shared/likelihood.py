@@ -47,10 +47,12 @@ class Chunk:
         end: FloatArray,
         events: FloatArray,
         rule: Rule,
+        entry: FloatArray | None = None,
     ) -> None:
         self.model, self.events, self.fineness = model, events[:, :, None, None], rule.fineness
         self.products = products_of(history, origin)
-        self.exposure = Hazards.between(model, history, np.zeros(history.n), end, rule.time_nodes)
+        # Splitting at entry makes the rule's error before it cancel in the likelihood.
+        self.exposure = Hazards.between(model, history, 0 * end, end, rule.time_nodes, entry)
         self.event = Hazards.at(model, history, end[:, None], events.sum(axis=1, keepdims=True))
 
     def posterior(self, parameters: FloatArray) -> tuple[MarkerDensity, Lines, Lines, Posterior]:
@@ -95,7 +97,9 @@ class Likelihood:
         self._entered: list[Chunk] = []
         for part in visits.chunks(CHUNK):
             entry, events = part.outcome.start, part.events
-            self._followed.append(Chunk(model, part, origin, part.outcome.time, events, rule))
+            self._followed.append(
+                Chunk(model, part, origin, part.outcome.time, events, rule, entry)
+            )
             if entry is not None and entry.any():
                 unread = part.until(-np.inf)
                 self._entered.append(Chunk(model, unread, origin, entry, 0 * events, rule))

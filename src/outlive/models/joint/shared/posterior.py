@@ -17,7 +17,7 @@ from outlive.models.joint.marker import MarkerDensity, invert
 from outlive.numerics.arrays import FloatArray, IntArray
 
 _COUNTS = np.array([3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 87, 115, 151])
-_MOST_NODES = 30_000  # For one subject.
+_MOST_NODES = 15_000  # For one subject, at a fineness of 1.
 _BATCH = 400_000  # Numbers in the largest working array, so that it stays in the cache.
 
 
@@ -74,7 +74,7 @@ class Posterior:
         """
         wanted = 2.9 + fineness * self.spread * (7 + 4 * self.spread)
         levels = np.searchsorted(_COUNTS[:-1], wanted)
-        while (crowded := _COUNTS[levels].prod(axis=1) > _MOST_NODES).any():
+        while (crowded := _COUNTS[levels].prod(axis=1) > _MOST_NODES * fineness).any():
             levels[crowded] = np.maximum(levels[crowded] - 1, 0)
         keys = levels @ len(_COUNTS) ** np.arange(levels.shape[1])
         for key in np.unique(keys):

@@ -48,7 +48,7 @@ def given_outcomes(
     effects, expected = np.empty((visits.n, model.n_random)), np.empty(visits.events.shape)
     for number, part in enumerate(visits.chunks(CHUNK)):
         end, entry = part.outcome.time, part.outcome.start
-        chunk = Chunk(model, part, parameters[model.beta], end, part.events, _RULE)
+        chunk = Chunk(model, part, parameters[model.beta], end, part.events, _RULE, entry)
         _, exposure, _, posterior = chunk.posterior(parameters)
         if entry is not None:
             exposure = Lines(Hazards.between(model, part, entry, end, _RULE.time_nodes), parameters)

@@ -23,7 +23,7 @@ from outlive.results.fit import from_rows, wald_table
 from outlive.results.table import Block
 from outlive.savable import savable
 
-_LINKS = {
+LINKS = {
     "random_effects": "the subject's random effects",
     "value": "the marker's current value",
     "value+slope": "the marker's current value and slope",
@@ -71,7 +71,7 @@ class SharedFit(JointFit):
         fixed = self.coef.index.isin(columns)
         # Far from the estimate, the start that the information suggests can be a wild one.
         start = np.where(fixed, 0, self.parameters)
-        return solve(self.model, visits, start, fixed).optimum.value
+        return solve(self.model, visits, [start], fixed).optimum.value
 
     def refit(self, visits: Visits, seed: int = 0) -> "SharedFit":
         from outlive.models.joint.shared.fit import fit_shared
@@ -86,6 +86,17 @@ class SharedFit(JointFit):
             part: (design, [f"{part}:{column}" for column in design.columns])
             for part, design in designs.items()
         }
+
+    def term_columns(self) -> dict[tuple[str, str], list[str]]:
+        """What `ol.anova` tests, by part and term: each formula's terms, and the association."""
+        terms = {
+            (part, term): [f"{part}:{column}" for column in columns]
+            for part, (design, _) in self.effect_parts().items()
+            for term, columns in design.terms.items()
+        }
+        for tag, block in zip(cause_tags(self.causes), self.model.blocks):
+            terms[f"event{tag}", "association"] = list(self.coef.index[block.association])
+        return terms
 
     def headline(self) -> dict[str, Any]:
         figures = {"association": self.association, "baseline": self.model.baselines[0].name}
@@ -103,7 +114,7 @@ class SharedFit(JointFit):
             estimates_block(
                 self.hazard_ratios(),
                 hazards,
-                f"The log hazard follows {_LINKS[self.association]}. Limits are for the ratio.",
+                f"The log hazard follows {LINKS[self.association]}. Limits are for the ratio.",
             ),
             estimates_block(table.iloc[model.variance], "Variance components"),
             estimates_block(table.iloc[baselines], "Baseline hazard", self._describe_baseline()),

@@ -1,6 +1,7 @@
 """From the separate models to the joint maximum, with the quadrature checked there."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.optimize import Optimum, maximize
 
 RULES = (Rule(0.5, 10), Rule(1.0, 16), Rule(1.6, 26), Rule(2.5, 42), Rule(4.0, 68))
+_ITERATIONS, _POLISHING = 60, 12
 _FEW = 4000  # A larger cohort is first fitted on about this many of its subjects.
 
 
@@ -27,20 +29,21 @@ class Solution(NamedTuple):
     shift_in_se: float
 
 
-def set_up(visits: Visits, association: str, family: Baseline) -> tuple[SharedModel, FloatArray]:
-    """The model for these data, and a start at which the marker and the event are independent."""
+def set_up(
+    visits: Visits, association: str, family: Baseline
+) -> tuple[SharedModel, list[FloatArray]]:
+    """The model for these data, and starts at which the marker and the event are independent."""
     outcome, (p, q) = visits.outcome, (visits.x.shape[1], visits.z.shape[1])
     marker = fit_marker(products_of(visits))
-    links = {"random_effects": [0.0] * q, "value": [visits.y.mean()]}.get(
-        association, [visits.y.mean(), 0.0]
-    )
-    start, baselines, shapes = [marker.x], [], [1.0]
+    mean = visits.y.mean()
+    links = {"value": [mean], "value+slope": [mean, 0.0]}.get(association, [0.0] * q)
+    baselines, by_cause, shapes = [], [], []
     for event in visits.events.T > 0:
         baseline = family.adapt(outcome.time, event)
-        working = baseline.starts(outcome.time, event, outcome.start)[0]
-        early = baseline.cumulative_hazard(baseline.unit * np.array([0.01, 1]))(working).value
+        starts = baseline.starts(outcome.time, event, outcome.start)
+        early = baseline.cumulative_hazard(baseline.unit * np.array([0.01, 1]))(starts[0]).value
         shapes.append(np.log(early[1] / max(early[0], 1e-300)) / np.log(100))
-        start += [working, np.zeros(visits.w.shape[1] + len(links))]
+        by_cause.append([np.pad(start, (0, visits.w.shape[1] + len(links))) for start in starts])
         baselines.append(baseline)
     model = SharedModel(
         association=association,
@@ -50,40 +53,48 @@ def set_up(visits: Visits, association: str, family: Baseline) -> tuple[SharedMo
         # Centring changes the model unless the baseline has a multiplier to absorb it.
         covariate_centre=visits.w.mean(axis=0) * family.has_multiplier,
         link_centre=np.array(links) * family.has_multiplier,
-        power=float(min(np.round(3 / min(shapes)), 12)),
+        power=float(np.clip(np.round(3 / min(shapes)), 3, 12)),
     )
-    return model, np.concatenate(start)
+    return model, [np.concatenate([marker.x, *hazards]) for hazards in zip(*by_cause)]
 
 
 def solve(
-    model: SharedModel, visits: Visits, start: FloatArray, fixed: BoolArray | None = None
+    model: SharedModel, visits: Visits, starts: list[FloatArray], fixed: BoolArray | None = None
 ) -> Solution:
     """Maximise with ever finer rules, until a finer one no longer moves the maximum."""
-    origin = start[model.beta]
+    origin, (lower, upper) = starts[0][model.beta], model.bounds()
+    climb = partial(maximize, lower=lower, upper=upper, fixed=fixed, max_iterations=_ITERATIONS)
 
-    def climb(cohort: Visits, rule: Rule, x: FloatArray, tolerance: float) -> Optimum:
+    def roughly(cohort: Visits, tolerance: float, rule: Rule = RULES[0]) -> Optimum:
         likelihood = Likelihood(model, cohort, origin, rule)
-        return maximize(likelihood, x, fixed=fixed, tolerance=tolerance, max_iterations=100)
+        ends = (climb(likelihood, start, tolerance=tolerance) for start in starts)
+        return max(ends, key=lambda end: end.value)
 
     if visits.n > 2 * _FEW:
-        rough = climb(visits.take(np.arange(0, visits.n, visits.n // _FEW)), RULES[0], start, 0.1)
-        start = rough.x if rough.converged else start
-    optimum = climb(visits, RULES[0], start, 1e-2)
+        rough = roughly(visits.take(np.arange(0, visits.n, visits.n // _FEW)), 0.1)
+        starts = [rough.x] if rough.converged else starts
+    optimum = roughly(visits, 1e-2)
+    if not optimum.converged:  # It may have climbed the coarsest rule's own error.
+        optimum = roughly(visits, 1e-2, RULES[2])
     for rule, finer in pairwise(RULES[1:]):
-        optimum = climb(visits, rule, optimum.x, 1e-5)
+        likelihood = Likelihood(model, visits, origin, rule)
+        optimum = climb(likelihood, optimum.x, tolerance=1e-5, max_iterations=_POLISHING)
         value, gradient, _ = Likelihood(model, visits, origin, finer)(optimum.x)
         step = optimum.covariance @ gradient
         error, shift = abs(value - optimum.value), float(np.sqrt(abs(gradient @ step)))
         exact = error < 5e-4 * (1 + visits.n / 1000) and shift < 0.005
-        if optimum.converged and exact:
-            break
-        if exact or optimum.diverging.any() or optimum.iterations == 100:
-            break  # The quadrature is not what stands in the way.
+        if (
+            (exact and optimum.converged)
+            or optimum.diverging.any()
+            or not np.isfinite(optimum.value)
+        ):
+            break  # Done, or the quadrature is not what stands in the way.
     if not optimum.converged or not shift < 0.1:
         raise ConvergenceError(
             "The joint model did not converge. An association or a hazard ratio may be infinite, "
             "as when a random effect hardly varies or a group has no events: use fewer random "
-            "effects or covariates, or another association."
+            "effects or covariates, or another association or baseline."
         )
-    best = replace(optimum, x=optimum.x + step, value=float(value + gradient @ step / 2))
+    x = np.clip(optimum.x + step, lower, upper)
+    best = replace(optimum, x=x, value=float(value + gradient @ step / 2))
     return Solution(best, float(error), shift)
