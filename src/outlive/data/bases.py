@@ -21,11 +21,13 @@ def b_spline(
     degree: int = 3,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
+    boundary_knots: Sequence[float] | None = None,
 ) -> FloatArray:
     """R's `bs`: beyond the boundary knots, the last polynomial piece goes on."""
     degree = _count(degree, "degree", 1)
     inner = 0 if df is None else _count(df, "df", degree) - degree
-    return _basis(_knots(state, x, inner, knots, lower_bound, upper_bound), degree)(x)[:, 1:]
+    lower, upper = boundary_knots or (lower_bound, upper_bound)
+    return _basis(_knots(state, x, inner, knots, lower, upper), degree)(x)[:, 1:]
 
 
 def natural_spline(
@@ -35,10 +37,12 @@ def natural_spline(
     knots: Sequence[float] | None = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
+    boundary_knots: Sequence[float] | None = None,
 ) -> FloatArray:
     """R's `ns`: cubic, and straight beyond the boundary knots."""
     inner = 2 if df is None else _count(df, "df", 1) - 1
-    placed = _knots(state, x, inner, knots, lower_bound, upper_bound)
+    lower, upper = boundary_knots or (lower_bound, upper_bound)
+    placed = _knots(state, x, inner, knots, lower, upper)
     basis, ends = _basis(placed, 3), placed[[0, -1]]
     inside = np.clip(x, *ends)
     values = basis(inside) + (x - inside)[:, None] * basis(inside, nu=1)

@@ -1,6 +1,8 @@
 """Find a column, decide whether it holds numbers or levels, and say which rows are at fault."""
 
 import difflib
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,8 @@ FILE_ROW = "row of the file"
 MOST_LEVELS = 100
 _MOST_CODES = 10
 """Digits kept as text are the codes of a factor up to this many, and numbers beyond."""
+_GENOTYPE = re.compile(r"(?:(.)\1)+")
+_MEASUREMENT = re.compile(r"[<>≤≥~=$€£ ]*[-+]?\d[\d.,' ]*?\s*([^\W\d].*|[%$€£°].*)?")
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,40 @@ def to_groups(column: pd.Series) -> Groups:
     return Groups(str(column.name), codes, pd.Index(np.asarray(labels), name=column.name))
 
 
+def to_levels(column: pd.Series) -> Groups:
+    """`to_groups` for a factor, in which "Male" and "male " are one level."""
+    groups = to_groups(column)
+    words = groups.labels.tolist() if groups.size <= 2 * MOST_LEVELS else [None]
+    if isinstance(column.dtype, pd.CategoricalDtype) or not all(isinstance(w, str) for w in words):
+        return groups
+    spelt = one_spelling(words, np.bincount(groups.codes + 1, minlength=len(words) + 1)[1:])
+    if spelt == words:
+        return groups
+    merged = to_groups(pd.Series(spelt, name=column.name))
+    return Groups(groups.name, np.append(merged.codes, -1)[groups.codes], merged.labels)
+
+
+def one_spelling(words: Sequence[str], counts: Iterable[int]) -> list[str]:
+    """Each word as it is most often written, apart from case, spacing and a full stop."""
+
+    def key(word: str) -> str:
+        plain = " ".join(unicodedata.normalize("NFKC", word).split()).removesuffix(".")
+        # Case is the meaning in a genotype (AA, Aa, aa) and in a long run of letter codes.
+        letter_code = len(plain) <= 2 and len(words) > _MOST_CODES
+        return plain if letter_code or _GENOTYPE.fullmatch(plain.casefold()) else plain.casefold()
+
+    commonest: dict[str, str] = {}
+    for _, word in sorted((-count, word) for count, word in zip(counts, words)):
+        commonest.setdefault(key(word), word.strip())
+    return [commonest[key(word)] for word in words]
+
+
 def to_numbers(column: pd.Series) -> FloatArray:
     """A column as floats, NaN where missing."""
     if column.dtype.kind in "mM":
         raise DataError(
             f"Column '{column.name}' holds dates or durations, not numbers. "
-            "Write days(start, end), months(start, end) or years(start, end)."
+            "Write days(start, end), or days(duration); months() and years() work the same way."
         )
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
@@ -102,7 +134,12 @@ def holds_numbers(column: pd.Series) -> bool:
     is_number = ~np.isnan(numbers)
     if is_number.all() and all(isinstance(value, str) for value in counts.index):
         return len(counts) > _MOST_CODES or bool((numbers % 1 != 0).any())
-    return 2 * counts[is_number].sum() > counts.sum() or is_number.sum() > _MOST_CODES
+    if 2 * counts[is_number].sum() > counts.sum() or is_number.sum() > _MOST_CODES:
+        return True
+    # Many values such as "72 kg", "<5" or "1,5", in one unit, are measurements and not levels.
+    found = (_MEASUREMENT.fullmatch(str(value).strip()) for value in counts.index[:500])
+    units = [(match[1] or "").casefold() for match in found if match]
+    return len(units) > _MOST_CODES and len(set(units) - {""}) <= 1
 
 
 def name_rows(index: pd.Index, at_fault: BoolArray) -> str:
@@ -138,7 +175,8 @@ def _parsed(column: pd.Series) -> FloatArray:
 
 
 def _key(name: Any) -> str:
-    return str(name).strip().casefold()
+    plain = " ".join(unicodedata.normalize("NFKC", str(name)).split())
+    return plain.casefold().removesuffix(".")
 
 
 def _loosely(name: str, known: Iterable[Any]) -> list[Any]:

@@ -19,11 +19,11 @@ from outlive.data.columns import (
     name_rows,
     quoted,
     refuse,
-    to_groups,
+    to_levels,
     to_numbers,
 )
 from outlive.data.expression import Expression, parse, require_allowed
-from outlive.data.formula import MOST_COLUMNS, RightSide, right_side, split
+from outlive.data.formula import MOST_COLUMNS, TOO_MANY_COLUMNS, RightSide, right_side, split
 from outlive.data.functions import FactorWithOrder
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
@@ -265,7 +265,7 @@ def _as_groups(value: Any, index: pd.Index) -> Groups:
         return value.groups
     if np.ndim(value) > 1:
         raise DataError("A spline or polynomial cannot be used as a factor.")
-    return to_groups(pd.Series(value, index) if isinstance(value, np.ndarray) else value)
+    return to_levels(pd.Series(value, index) if isinstance(value, np.ndarray) else value)
 
 
 def _finite(values: FloatArray, expression: Expression, index: pd.Index) -> FloatArray:
@@ -282,6 +282,10 @@ def _finite(values: FloatArray, expression: Expression, index: pd.Index) -> Floa
 
 def _require_usable_levels(covariate: Covariate) -> None:
     name, levels = covariate.name, covariate.levels
+    if levels is not None and not all(level.strip() for level in levels):
+        raise DataError(
+            f"'{name}' is blank text in some rows. Make those values missing, or name that level."
+        )
     if levels is not None and len(levels) < 2:
         raise DataError(
             f"'{name}' is constant ({quoted(levels)}) in the rows used: take it out of the formula."
@@ -295,7 +299,4 @@ def _require_usable_levels(covariate: Covariate) -> None:
 
 def _require_few_columns(count: int) -> None:
     if count > MOST_COLUMNS:
-        raise DataError(
-            f"The formula gives more than the limit of {MOST_COLUMNS:,} columns once factors and "
-            "interactions are expanded. Use fewer terms, or merge levels."
-        )
+        raise DataError(TOO_MANY_COLUMNS)

@@ -1,6 +1,7 @@
 """Evaluate one piece of a formula, such as `log(ph.karno)`, without running it as Python."""
 
 import ast
+import inspect
 import operator
 import re
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from outlive.data.columns import (
     listed,
     match_label,
     quoted,
-    to_groups,
+    to_levels,
     to_numbers,
 )
 from outlive.errors import DataError
@@ -49,7 +50,7 @@ _TOKENS = re.compile(
 )
 # As in R, & and | bind less tightly than comparisons, and ^ is a power.
 _SPELLINGS = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "^": "**", "!": " not "}
-_SPELLINGS |= {"%in%": " in ", "TRUE": "True", "FALSE": "False"}
+_SPELLINGS |= {"%in%": " in ", "TRUE": "True", "FALSE": "False", "Inf": "1e999"}
 _KEYWORDS = {"and", "or", "not", "in", "True", "False"}
 
 
@@ -108,7 +109,7 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 value = evaluation.numbers(self.tree) if numbers else evaluation.value(self.tree)
-        except (TypeError, ValueError, OverflowError, IndexError) as error:
+        except (TypeError, ValueError, OverflowError, IndexError, RecursionError) as error:
             raise DataError(f"Cannot compute {self.text}: {str(error).rstrip('.')}.") from None
         if isinstance(value, pd.Series | functions.FactorWithOrder):
             return value
@@ -152,6 +153,11 @@ def parse(text: str) -> Expression:
 
 def require_allowed(expression: Expression) -> Expression:
     """Refuse a call of anything that is not on the list."""
+    if re.search(r",\s*(contr\.(?!treatment)\w+|Sum|Helmert|Diff|Poly)\b(?!`)", expression.text):
+        raise DataError(
+            f"In {expression.text}, only treatment contrasts are possible. Choose the reference "
+            "level with C(column, ref='level'), and compare others with ol.contrast."
+        )
     for node in ast.walk(expression.tree):
         if isinstance(node, ast.Call) and expression.called(node) not in functions.ALLOWED:
             raise DataError(
@@ -215,25 +221,33 @@ class _Evaluation:
 
     def _call(self, node: ast.Call) -> Any:
         name = self.expression.called(node)
-        options = {self.expression.name(k.arg or ""): self.value(k.value) for k in node.keywords}
+        options = {
+            self.expression.name(k.arg or "").replace(".", "_").lower(): self.value(k.value)
+            for k in node.keywords
+        }
         if name == "I":
-            (inner,) = node.args
-            return self.value(inner)
-        if name in functions.ON_COLUMNS:
-            arguments = [self.value(argument) for argument in node.args]
-            columns = [
-                pd.Series(a, self.frame.index) if isinstance(a, np.ndarray) else a
-                for a in arguments
-            ]
-            if not any(isinstance(column, pd.Series) for column in columns):
-                raise DataError(f"{name}() needs a column")
-            return functions.ON_COLUMNS[name](*columns, **options)
-        arguments = [self.numbers(argument) for argument in node.args]
-        if name in functions.ON_NUMBERS:
-            return functions.ON_NUMBERS[name](*arguments, **options)
-        if not arguments or np.ndim(arguments[0]) != 1 or not np.isfinite(arguments[0]).all():
-            raise DataError(f"{name}() needs a finite number in every row")
-        return functions.WITH_STATE[name](self._own_state(node), *arguments, **options)
+            function, arguments = functions.ON_COLUMNS[name], list(map(self.value, node.args))
+        elif name in functions.ON_COLUMNS:
+            function = functions.ON_COLUMNS[name]
+            arguments = [self._as_column(self.value(argument)) for argument in node.args]
+        elif name in functions.ON_NUMBERS:
+            function, arguments = functions.ON_NUMBERS[name], list(map(self.numbers, node.args))
+        else:
+            function, arguments = functions.WITH_STATE[name], list(map(self.numbers, node.args))
+            if not arguments or np.ndim(arguments[0]) != 1 or not np.isfinite(arguments[0]).all():
+                raise DataError(f"{name}() needs a finite number in every row")
+            arguments.insert(0, self._own_state(node))
+        signature = inspect.signature(function)
+        try:
+            signature.bind(*arguments, **options)
+        except TypeError:
+            wanted = [one for one in signature.parameters if one != "state"]
+            raise DataError(f"write it as {name}({', '.join(wanted)})") from None
+        return function(*arguments, **options)
+
+    def _as_column(self, value: Any) -> Any:
+        one_per_row = isinstance(value, np.ndarray) and value.ndim == 1
+        return pd.Series(value, self.frame.index) if one_per_row else value
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> FloatArray:
         if isinstance(left, ast.Constant) and isinstance(op, ast.Eq | ast.NotEq):
@@ -258,7 +272,7 @@ class _Evaluation:
 
     def _among_levels(self, column: pd.Series, wanted: list[Any], state: State) -> FloatArray:
         """A misspelt level, in the formula or in new data, must not read as false."""
-        groups = to_groups(column)
+        groups = to_levels(column)
         names = groups.names()
         levels = state.setdefault("levels", names)
         asked = [match_label(as_label(value), levels) for value in wanted]

@@ -11,9 +11,18 @@ from outlive.errors import DataError
 
 LONGEST_FORMULA = 20_000
 MOST_COLUMNS = 1_000
+TOO_MANY_COLUMNS = (
+    f"The formula gives more than the limit of {MOST_COLUMNS:,} columns once factors and "
+    "interactions are expanded. Use fewer terms, or merge levels."
+)
 
 _QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
 _DOT = re.compile(rf"({_QUOTED})|(?<![\w.])\.(?![\w.])")
+_PLAIN_TERM = r"strata\([\w., ]+\)|[^\W\d][\w.]*|`[^`]+`|1"
+_PLAIN_SUM = re.compile(rf"(?:{_PLAIN_TERM})(?:\s*\+\s*(?:{_PLAIN_TERM}))*")
+# formulaic pairs up brackets even inside quotes, and so trips on a level such as '(60,70]'.
+_MASKED = str.maketrans("()[]{}", "\ue000\ue001\ue002\ue003\ue004\ue005")
+_UNMASKED = {mask: bracket for bracket, mask in _MASKED.items()}
 _TILDE = re.compile(rf"((?:{_QUOTED}|[^~'\"`])*+)~(.*)", re.DOTALL)
 
 
@@ -56,7 +65,8 @@ def split(formula: str) -> tuple[str, str]:
 
 def right_side(text: str, others: Sequence[str] = ()) -> RightSide:
     """Parse what follows the tilde. A dot stands for the columns in `others`."""
-    every = f"({' + '.join(f'`{name}`' for name in others) or 1})"
+    every = " + ".join(f"`{name}`" for name in others) or "1"
+    every = every if text == "." else f"({every})"
     return _right_side(_DOT.sub(lambda match: match[1] or every, text))
 
 
@@ -79,24 +89,40 @@ def _right_side(text: str) -> RightSide:
 
 def _terms(text: str) -> list[list[Piece]]:
     """Each term's pieces; none for the intercept."""
+    # A plain sum needs no algebra, and importing formulaic takes longer than most fits.
+    if _PLAIN_SUM.fullmatch(text):
+        found = [term for term in re.findall(_PLAIN_TERM, text) if term != "1"]
+        spelt = {
+            t.strip("`"): t if t.startswith("strata(") else as_name(t.strip("`")) for t in found
+        }
+        return [[], *([Piece(name, parse(term))] for name, term in spelt.items())]
+    return _expanded(text)
+
+
+def _expanded(text: str) -> list[list[Piece]]:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
     from formulaic.parser.algos import tokenize
 
     # Calls are hidden from formulaic, which would drop the brackets of (age - 60)^2.
     pieces: dict[str, Piece] = {}
+    masked = re.sub(_QUOTED, lambda match: match[0].translate(_MASKED), text)
 
     def hidden(token: Any) -> str:
         if token.kind.name not in ("NAME", "PYTHON"):
-            return str(token.token)
-        bare = token.kind.name == "NAME"
-        expression = parse(as_name(token.token) if bare else token.token)
-        name = token.token if bare else _formulaic_name(expression)
+            return f"%{token.token}%" if token.token == "in" else str(token.token)
+        bare, spelt = token.kind.name == "NAME", token.token.translate(_UNMASKED)
+        expression = parse(as_name(spelt) if bare else spelt)
+        name = spelt if bare else _formulaic_name(expression)
         pieces.setdefault(name, Piece(name, expression))
         return f"piece{list(pieces).index(name)}"
 
     try:
-        parsed = Formula(" ".join(map(hidden, tokenize(text))))
+        algebra = " ".join(map(hidden, tokenize(masked)))
+        if re.search(r"[*:/^%]", algebra):
+            _most_terms(DefaultFormulaParser().get_ast(algebra))
+        parsed = Formula(algebra)
     except DataError:
         raise
     except (FormulaicError, SyntaxError, ValueError, RecursionError):
@@ -110,6 +136,26 @@ def _terms(text: str) -> list[list[Piece]]:
         f"Cannot read '{text}' in the formula. Join terms with +, put a column name with spaces "
         "or signs in backticks, such as `age (y)`, and arithmetic in I(), such as I(age / 10)."
     )
+
+
+def _most_terms(tree: Any) -> int:
+    """A bound on the terms that a tree gives. Expanding a*b*...*z to count them would never end."""
+    count, waiting = 0, [tree]
+    while waiting:
+        node = waiting.pop()
+        symbol = node.operator.symbol if hasattr(node, "operator") else None
+        if symbol in ("**", "^"):
+            power = int(getattr(node.args[1], "token", "1"))
+            count += _most_terms(node.args[0]) ** min(power, 20)
+        elif symbol in ("*", ":", "/", "in"):
+            left, right = map(_most_terms, node.args)
+            count += left * right + (left + right) * (symbol != ":")
+        else:
+            waiting += getattr(node, "args", [])
+            count += symbol is None
+    if count > 5 * MOST_COLUMNS:
+        raise DataError(TOO_MANY_COLUMNS)
+    return count
 
 
 def _formulaic_name(expression: Expression) -> str:
@@ -130,6 +176,8 @@ def _refuse_misplaced(expression: Expression) -> None:
             f"Take {expression.text} out of the formula, and name its column with cluster= "
             "(--cluster on the command line)."
         )
+    if expression.function == "offset":
+        raise DataError(f"{expression.text} cannot be used: no model here takes an offset.")
     if expression.function == "strata":
         raise DataError(
             f"{expression.text} cannot be part of an interaction. For an effect by stratum, "

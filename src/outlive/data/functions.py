@@ -3,13 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from outlive.data.bases import State, b_spline, natural_spline, polynomial
-from outlive.data.columns import Groups, as_label, match_label, quoted, to_groups
+from outlive.data.columns import (
+    Groups,
+    as_label,
+    match_label,
+    quoted,
+    refuse,
+    to_levels,
+    to_numbers,
+)
 from outlive.data.dates import DAYS_IN, elapsed
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
@@ -32,14 +41,48 @@ def _scale(state: State, x: FloatArray) -> FloatArray:
     return (x - state["mean"]) / state["sd"]
 
 
-def _where(condition: FloatArray, yes: FloatArray, no: FloatArray) -> FloatArray:
-    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, yes, no))
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    """Numbers, or a factor if a choice is text."""
+    truth = to_numbers(_column(condition))
+    if any(isinstance(choice, str) for choice in (yes, no)):
+        choices = [np.asarray(choice, dtype=object) for choice in (yes, no)]
+        words = pd.Series(np.where(truth != 0, *choices), condition.index)
+        return words.mask(np.isnan(truth))
+    choices = [to_numbers(c) if isinstance(c, pd.Series) else c for c in (yes, no)]
+    return np.where(np.isnan(truth), np.nan, np.where(truth != 0, *choices))
 
 
-def _factor(
-    column: pd.Series, ref: Any = None, levels: Sequence[Any] | None = None
-) -> "FactorWithOrder":
-    return FactorWithOrder(to_groups(column), ref, levels)
+def _as_is(x: Any) -> Any:
+    return x
+
+
+def _column(value: Any) -> pd.Series:
+    if not isinstance(value, pd.Series):
+        raise DataError("its first argument must be a column")
+    return value
+
+
+def _factor(x: Any, ref: Any = None, levels: Sequence[Any] | None = None) -> "FactorWithOrder":
+    if isinstance(ref, list):  # As in R's factor(x, c(...)).
+        ref, levels = None, ref
+    if isinstance(x, FactorWithOrder):
+        return FactorWithOrder(x.groups, ref, levels or x.levels)
+    return FactorWithOrder(to_levels(_column(x)), ref, levels)
+
+
+def _cut(
+    x: Any, breaks: Sequence[float], labels: Sequence[str] | None = None, right: bool = True
+) -> pd.Series:
+    """R's `cut`, at stated breaks."""
+    if np.ndim(breaks) != 1 or len(breaks) < 3 or not (np.diff(breaks) > 0).all():
+        raise DataError("give three or more rising breaks, such as [0, 60, 70, Inf]")
+    ends = [f"{end:g}".replace("inf", "Inf") for end in breaks]
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
+    values = to_numbers(_column(x))
+    bands = pd.cut(values, breaks, right=right, labels=list(map(as_label, labels or names)))
+    outside = bands.isna() & ~np.isnan(values)
+    refuse(x.index, outside, "a value lies outside the breaks", "Widen them")
+    return pd.Series(bands, x.index)
 
 
 def _treatment(base: Any = None, reference: Any = None) -> Any:
@@ -50,21 +93,23 @@ class FactorWithOrder:
     """A column declared to be a factor, with the order of levels that the formula asks for."""
 
     def __init__(self, groups: Groups, reference: Any, levels: Sequence[Any] | None) -> None:
-        self.groups, self._reference, self._levels = groups, reference, levels
+        self.groups, self._reference, self.levels = groups, reference, levels
 
     def ordered(self) -> Groups:
         """The groups with the reference level first."""
         names = self.groups.names()
         order = list(range(len(names)))
-        if self._levels is not None:
-            asked = [match_label(as_label(level), names) for level in self._levels]
+        if self.levels is not None:
+            asked = [match_label(as_label(level), names) for level in self.levels]
             order = [position for position in dict.fromkeys(asked) if position >= 0]
             if left_out := [name for k, name in enumerate(names) if k not in order]:
                 raise DataError(f"levels= leaves out {quoted(left_out)}")
         if self._reference is not None:
             first = match_label(as_label(self._reference), names)
             if first < 0:
-                raise DataError(f"no level is '{self._reference}'; there are {quoted(names, 12)}")
+                raise DataError(
+                    f"no level is {quoted([self._reference])} among {quoted(names, 12)}"
+                )
             order.sort(key=lambda position: position != first)
         codes = np.append(np.argsort(order), -1)[self.groups.codes]
         return replace(self.groups, codes=codes, labels=self.groups.labels[order])
@@ -73,7 +118,7 @@ class FactorWithOrder:
 _mean = _learned(np.mean)
 
 ON_NUMBERS: dict[str, Callable[..., Any]] = {
-    "log": lambda x: np.log(x),
+    "log": lambda x, base=np.e: np.log(x) / np.log(base),
     "log2": lambda x: np.log2(x),
     "log10": lambda x: np.log10(x),
     "log1p": lambda x: np.log1p(x),
@@ -81,12 +126,12 @@ ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "sqrt": lambda x: np.sqrt(x),
     "abs": lambda x: np.abs(x),
     "floor": lambda x: np.floor(x),
-    "ceil": lambda x: np.ceil(x),
+    **dict.fromkeys(["ceil", "ceiling"], lambda x: np.ceil(x)),
+    "as.numeric": lambda x: x + 0.0,
     "round": lambda x, digits=0: np.round(x, int(digits)),
     "clip": lambda x, lower, upper: np.clip(x, lower, upper),
     **dict.fromkeys(["minimum", "pmin"], lambda a, b: np.minimum(a, b)),
     **dict.fromkeys(["maximum", "pmax"], lambda a, b: np.maximum(a, b)),
-    **dict.fromkeys(["where", "ifelse"], _where),
     **dict.fromkeys(["Treatment", "contr.treatment"], _treatment),
     "c": lambda *values: list(values),
 }
@@ -109,9 +154,12 @@ WITH_STATE: dict[str, Callable[..., Any]] = {
 """These take numbers too, after a dictionary in which they keep what they learn."""
 
 ON_COLUMNS: dict[str, Callable[..., Any]] = {
+    "I": _as_is,
+    "cut": _cut,
+    **dict.fromkeys(["where", "ifelse"], _where),
     **dict.fromkeys(["C", "factor", "as.factor", "relevel"], _factor),
     **{unit: partial(elapsed, unit) for unit in DAYS_IN},
 }
 """These take columns as they stand in the table."""
 
-ALLOWED = ("I", *ON_NUMBERS, *WITH_STATE, *ON_COLUMNS)
+ALLOWED = (*ON_NUMBERS, *WITH_STATE, *ON_COLUMNS)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outlive.data.columns import MOST_LEVELS, find_column, holds_numbers, to_groups, to_numbers
+from outlive.data.columns import MOST_LEVELS, find_column, holds_numbers, to_levels, to_numbers
 from outlive.data.design import SHARED_STATE, Covariate, learn_covariate, ranges_of
 from outlive.data.formula import RightSide
 from outlive.data.missing import Needs
@@ -128,7 +128,7 @@ def _encode(
     distinct = column.nunique()
     declared = any(len(one.levels or ()) == distinct for one, _ in pieces)
     if declared or (stratifies and not forms) or not holds_numbers(column):
-        return [_indicators(to_groups(column).codes)] if distinct <= MOST_LEVELS else []
+        return [_indicators(to_levels(column).codes)] if distinct <= MOST_LEVELS else []
     # A one-to-one transform, such as a logarithm, is the scale on which the user expects a line.
     if forms and forms[0].shape[1] == 1 and len(pd.unique(forms[0][:, 0])) == distinct:
         return forms

@@ -1,5 +1,7 @@
 """The left of a formula: follow-up times and events, checked."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -12,8 +14,10 @@ from outlive.data.expression import Expression, parse, require_allowed
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
-_EVENT_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y", "dead", "died", "event"], 1.0)
-_EVENT_WORDS |= dict.fromkeys(["0", "false", "f", "no", "n", "alive", "censored"], 0.0)
+_EVENT_WORDS = dict.fromkeys(
+    ["1", "true", "t", "yes", "y", "dead", "died", "death", "deceased", "event"], 1.0
+)
+_EVENT_WORDS |= dict.fromkeys(["0", "false", "f", "no", "n", "alive", "living", "censored"], 0.0)
 
 
 @dataclass(frozen=True)
@@ -131,13 +135,13 @@ def event_codes(column: pd.Series, causes: Sequence[Any] | None = None) -> Float
     """0 where censored, NaN where missing, and otherwise 1, or the cause's place in `causes`."""
     groups = to_groups(column)
     names = groups.names()
-    flags = [_EVENT_WORDS.get(name.strip().casefold(), np.nan) for name in names]
+    flags = [_flag(name) for name in names]
     if causes is not None:
         flags = _cause_codes(str(column.name), names, flags, causes)
     codes = np.append(flags, np.nan)[groups.codes]
     if np.isnan(flags).any():
         unclear = np.isnan(codes) & (groups.codes >= 0)
-        example = names[-1] if names[-1].isdigit() else repr(names[-1])
+        example = names[-1] if re.fullmatch(r"[1-9]\d*", names[-1]) else repr(names[-1])
         raise DataError(
             f"The event column '{column.name}' holds {quoted(names, 8)}, so it is not clear which "
             f"value means an event ({name_rows(column.index, unclear)}). Say so in the formula, "
@@ -145,6 +149,11 @@ def event_codes(column: pd.Series, causes: Sequence[Any] | None = None) -> Float
             "causes=."
         )
     return codes
+
+
+def _flag(name: str) -> float:
+    word = unicodedata.normalize("NFKC", name).strip().casefold().removesuffix(".")
+    return _EVENT_WORDS.get(re.sub(r"^0*([01])(\.0+)?$", r"\1", word), np.nan)
 
 
 def _cause_codes(

@@ -11,7 +11,7 @@ from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.rubin import Rubin
 from outlive.results.fit import Fit
-from outlive.workflow.pool import _rubin
+from outlive.workflow.pool import rubin_of
 
 # By how a part's name begins, in models that have no one kind of ratio.
 _RATIOS = {"event": "hazard_ratio", "membership": "odds_ratio"}
@@ -56,7 +56,7 @@ def estimates(fit: Fit, names: list[str]) -> tuple[FloatArray, FloatArray]:
 
 def pooled(fits: list[Any], values: FloatArray, within: FloatArray) -> Rubin:
     """Rubin's rules for functions of the fits' coefficients, a row of `values` for each fit."""
-    return replace(_rubin(fits[:1]), estimates=values, within=within)
+    return replace(rubin_of(fits[:1]), estimates=values, within=within)
 
 
 def spline_knots(covariate: Covariate) -> list[float] | None:

@@ -61,12 +61,12 @@ class PooledFit(Fit):
     @property
     def df(self) -> pd.Series:
         """Barnard and Rubin's degrees of freedom, by term."""
-        return pd.Series(_rubin(self.fits).df, self.coef.index, name="df")
+        return pd.Series(rubin_of(self.fits).df, self.coef.index, name="df")
 
     @property
     def fmi(self) -> pd.Series:
         """The fraction of missing information, by term."""
-        return pd.Series(_rubin(self.fits).missing_information, self.coef.index, name="fmi")
+        return pd.Series(rubin_of(self.fits).missing_information, self.coef.index, name="fmi")
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """The columns of each fit's table, from Student's t, and `df` and `fmi`."""
@@ -89,7 +89,7 @@ class PooledFit(Fit):
 
     def joint_test(self, columns: Sequence[str]) -> tuple[float, float, float]:
         """The F test that these entries of `coef` are all zero: F, its second df, and p."""
-        return _rubin(self.fits).joint_test([list(self.coef.index).index(c) for c in columns])
+        return rubin_of(self.fits).joint_test([list(self.coef.index).index(c) for c in columns])
 
     def frailty_interval(self, level: float = 0.95) -> tuple[float, float]:
         """The fits' profile intervals for the frailty parameter, pooled."""
@@ -184,7 +184,7 @@ def pool(fits: Iterable[Fit]) -> Fit:
         mixed = first.mixed_with(others)
         note = Caution(text=f"The posterior is a mixture over {len(each)} imputed tables.")
         return replace(mixed, cautions=(note, *cautions))
-    rubin, terms = _rubin(each), first.coef.index
+    rubin, terms = rubin_of(each), first.coef.index
     return PooledFit(
         formula=first.formula,
         coef=pd.Series(rubin.mean, terms, name=first.coef.name),
@@ -196,7 +196,8 @@ def pool(fits: Iterable[Fit]) -> Fit:
     )
 
 
-def _rubin(fits: Sequence[Fit]) -> Rubin:
+def rubin_of(fits: Sequence[Fit]) -> Rubin:
+    """The fits' coefficients, ready for pooling."""
     first = fits[0]
     # A survival model learns from its events; a mixed model has none.
     complete_df = max((first.sample.n_events or first.n) - len(first.coef), 1)
@@ -223,7 +224,7 @@ def _obstacle(one: Fit, other: Fit) -> str | None:
 
 def _shared_cautions(fits: Sequence[Fit]) -> list[Caution]:
     """Those of the fit that has most. The others' are much the same, with other figures."""
-    return list(max((fit.cautions for fit in fits), key=len))
+    return list(max(fits, key=lambda fit: len(fit.cautions)).cautions)
 
 
 def _too_few(rubin: Rubin, terms: pd.Index) -> list[Caution]:

@@ -89,7 +89,9 @@ def _records(raw: bytes, delimiter: str, most: int | None = None) -> list[Row]:
 
 def _regular_columns(raw: bytes, delimiter: str, above: list[Row]) -> list[pa.Array] | None:
     """The columns, at Arrow's speed, if every row has as many cells as the header."""
-    if b'"' in raw and re.search(re.escape(delimiter).encode() + b' +"', raw):
+    if any(
+        f'{delimiter}{padding}"'.encode() in raw[:_SNIFFED_CHARACTERS] for padding in (" ", "  ")
+    ):
         return None
     names = [str(place) for place in range(len(above[-1]))]
     lines_above = len(above) + sum(len(re.findall("\r\n?|\n", "".join(row))) for row in above)

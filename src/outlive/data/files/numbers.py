@@ -29,8 +29,9 @@ def decimal_marks(
     """
     samples = [column.drop_null()[:_SAMPLE] for column in columns]
     numeric = [k for k, sample in enumerate(samples) if _mostly_numbers(sample)]
-    if decimal is not None:
-        return [decimal if k in numeric else None for k in range(len(columns))]
+    with_commas = (pc.any(pc.match_substring(columns[k], ",")).as_py() for k in numeric)
+    if decimal is not None or not (delimiter == ";" or any(with_commas)):
+        return [decimal or "." if k in numeric else None for k in range(len(columns))]
     found = {k: _possible_marks(samples[k], columns[k]) for k in numeric}
     proven = {marks for marks, _ in found.values() if len(marks) == 1}
     chosen: list[str | None] = [None] * len(columns)
@@ -82,7 +83,12 @@ def _fits(text: pa.Array, mark: str) -> pa.Array:
 
 
 def _mostly_numbers(sample: pa.Array) -> bool:
-    return 2 * len(sample.filter(pc.or_(_fits(sample, "."), _fits(sample, ",")))) >= len(sample)
+    try:
+        sample.cast(pa.float64())
+    except pa.ArrowInvalid:
+        numbers = pc.or_(_fits(sample, "."), _fits(sample, ","))
+        return 2 * numbers.true_count >= len(sample)
+    return True
 
 
 def _possible_marks(sample: pa.Array, column: pa.Array) -> tuple[str, str]:

@@ -28,7 +28,9 @@ def read_spreadsheet(path: Path, sheet: str | None) -> Cells:
     """The cells of the named sheet, or of the first visible one that holds a table."""
     try:
         with path.open("rb") as file:
-            rows = _sheet_rows(CalamineWorkbook.from_filelike(file), sheet)
+            rows = _sheet_rows(
+                CalamineWorkbook.from_filelike(file), sheet, path.suffix.casefold() != ".ods"
+            )
     except CalamineError as error:
         raise DataError(
             f"it is damaged or has a password ({error}). Open it and save it again."
@@ -44,9 +46,16 @@ def read_spreadsheet(path: Path, sheet: str | None) -> Cells:
     )
 
 
-def _sheet_rows(book: Any, sheet: str | None) -> list[Row]:
+def _sheet_rows(book: Any, sheet: str | None, knows_merges: bool) -> list[Row]:
     def rows_of(name: str) -> list[Row]:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        found = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+        rows = found.to_python(skip_empty_area=False)
+        # A value merged down a column, such as a patient's id, belongs to each of those rows.
+        for (top, left), (bottom, right) in found.merged_cell_ranges if knows_merges else ():
+            if left == right and top < len(rows) and left < len(rows[top]):
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left] = rows[top][left]
+        return rows
 
     if sheet is not None:
         place = match_label(str(sheet), book.sheet_names)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from outlive.data.columns import MOST_LEVELS, as_label
+from outlive.data.columns import MOST_LEVELS, as_label, one_spelling
 from outlive.data.files.layout import Cells
 from outlive.data.files.numbers import decimal_marks, is_code, parse_numbers, standard_form
 from outlive.numerics.arrays import FloatArray
@@ -18,8 +18,6 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null",
 """What programs write for a missing value. "None" is not here: it is a level."""
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
-_GENOTYPE = re.compile(r"(?:(.)\1)+")
-_MOST_LETTERS = 10
 
 
 def typed_table(cells: Cells, decimal: str | None, na: Sequence[str]) -> pd.DataFrame:
@@ -69,7 +67,7 @@ def as_words(text: pa.Array) -> pd.Series:
         words = pa.array([unicodedata.normalize("NFC", word) for word in words.to_pylist()])
     if 1 < len(words) <= 2 * MOST_LEVELS:
         counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(words))
-        words = pa.array(_one_spelling(words.to_pylist(), counts.tolist()))
+        words = pa.array(one_spelling(words.to_pylist(), counts.tolist()))
     return words.take(encoded.indices).to_pandas()
 
 
@@ -96,19 +94,6 @@ def _typed(text: pa.Array, mark: str | None, stored: FloatArray | None) -> pd.Se
         truth = words.map({word: word.casefold() == "true" for word in distinct})
         return truth.astype("boolean" if text.null_count else bool)
     return words
-
-
-def _one_spelling(words: list[str], counts: list[int]) -> list[str]:
-    def key(word: str) -> str:
-        plain = " ".join(unicodedata.normalize("NFKC", word).split()).removesuffix(".")
-        # Case is the meaning in a genotype (AA, Aa, aa) and in a long run of letter codes.
-        letter_code = len(plain) <= 2 and len(words) > _MOST_LETTERS
-        return plain if letter_code or _GENOTYPE.fullmatch(plain.casefold()) else plain.casefold()
-
-    commonest: dict[str, str] = {}
-    for _, word in sorted((-count, word) for count, word in zip(counts, words)):
-        commonest.setdefault(key(word), word)
-    return [commonest[key(word)] for word in words]
 
 
 def _ends_in_totals(frame: pd.DataFrame) -> bool:

@@ -45,7 +45,7 @@ def read_statistical(path: Path, encoding: str | None, na: Sequence[str]) -> pd.
         frame, about = reader(str(path), dates_as_pandas_datetime=True, **options)
         label_sets = about.value_labels
         if reader is pyreadstat.read_sas7bdat and (catalogue := _catalogue(path)):
-            label_sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels
+            label_sets = pyreadstat.read_sas7bcat(str(catalogue), encoding)[1].value_labels
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise DataError(
             f"{str(error).rstrip('.')}. If its text is in an unusual encoding, name that with "
