@@ -85,7 +85,9 @@ def require_estimable(
         )
     if estimate.infinite.any() and not allow_infinite:
         option = (
-            "" if allow_infinite is None else " allow_infinite=True keeps it and fits the rest."
+            ""
+            if allow_infinite is None
+            else " To keep it, give allow_infinite=True (--allow-infinite)."
         )
         raise DataError(
             f"The coefficient of {quoted(names[estimate.infinite])} is infinite{where}: a level "

@@ -83,6 +83,11 @@ class SortedRows:
         out[self.model.order] = values
         return out
 
+    def events_in_order(self) -> IntArray:
+        """The events' rows, by time and then in the table's order."""
+        events = self.model.sets.event_rows
+        return events[np.lexsort([self.model.order[events], self.outcome.time[events]])]
+
     def by_unit(self, values: FloatArray) -> FloatArray:
         """Rows of `values` summed within each independent unit."""
         from scipy.sparse import csc_array
@@ -145,13 +150,12 @@ class CoxRows:
         A scaled residual is on average the coefficient at its time.
         """
         model = self.data.model
-        events = model.sets.event_rows
-        time, values = self.data.outcome.time[events], self.state.schoenfeld()
+        events = self.data.events_in_order()
+        values = self.state.schoenfeld()[np.searchsorted(model.sets.event_rows, events)]
         if scaled:
             values = values @ self.estimate.covariance * model.slot_weights.sum()
             values += self.estimate.coef
-        order = np.lexsort([model.order[events], time])
-        return time[order], values[order]
+        return self.data.outcome.time[events], values
 
     @cached_property
     def jump_variance(self) -> FloatArray:
