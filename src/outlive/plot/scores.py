@@ -35,7 +35,8 @@ MOST_BARS = 20
 @figure
 def risk_by_points(score: PointScore | BuiltScore, ax: Axes | None = None) -> Axes:
     """The card's risks with their intervals, and as dots those observed at each total."""
-    table, ax = getattr(score, "score", score).calibrated(), axes(ax)
+    table = (score.score if isinstance(score, BuiltScore) else score).calibrated()
+    ax = axes(ax)
     places = np.arange(len(table.labels))
     for k, (heading, colour) in enumerate(zip(table.headings, _shades(table.horizons))):
         ax.plot(places, table.estimate[:, k], color=colour, label=heading)

@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from outlive.evaluation.aalen_johansen import AalenJohansen
 from outlive.plot import accuracy
 from outlive.plot import scores as plots
 from outlive.plot.style import SIZE
@@ -106,7 +107,7 @@ def validation_sections(result: Validation) -> list[Section]:
         )
         items.append(_panels(f"Calibration and decision curve at {fit.horizon:g}", pair, note))
     curves, unit = result.curves, getattr(result.score.risk_table, "time_unit", "")
-    options = {"cause": 1} if hasattr(curves, "keys") else {}
+    options = {"cause": curves.keys[0][1]} if isinstance(curves, AalenJohansen) else {}
     by_total = curves_section(curves, xlabel=f"Time ({unit})" if unit else "Time", **options)
     figures = [item for item in by_total.items if isinstance(item, Figure)]
     return [

@@ -6,8 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from outlive.data.columns import find_column, holds_numbers, quoted, to_groups, to_numbers
-from outlive.data.design import MOST_LEVELS
+from outlive.data.columns import (
+    MOST_LEVELS,
+    find_column,
+    holds_numbers,
+    quoted,
+    to_groups,
+    to_numbers,
+)
 from outlive.data.expression import as_name
 from outlive.data.formula import right_side, split
 from outlive.data.outcome import LeftSide

@@ -95,7 +95,7 @@ class ScoreComparison(Result):
         others = self.measures.drop(self.reference, level="model")
         columns = {}
         for key, name in MEASURES.items():
-            columns[f"{name} difference"] = spans(others, f"{key}_difference", "+.3f")
+            columns[f"{name} difference"] = spans(others, f"{key}_difference", "+z.3f")
             columns[f"p ({name})"] = others[f"{key}_p"]
         formats = {"p (C)": "p", "p (AUC)": "p", "horizon": "g"}
         note = f"Each model less {self.reference}, with {LEVEL:.0%} intervals."

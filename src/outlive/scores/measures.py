@@ -31,7 +31,8 @@ def interval_columns(
 
 
 def spans(table: pd.DataFrame, key: str, spec: str = ".3f") -> pd.Series:
-    """Such as "0.712 (0.650 to 0.774)" for each row; empty where there is no estimate."""
+    """Such as "0.712 (0.650–0.774)" for each row; empty where there is no estimate."""
     rows = table[[key, f"{key}_lower", f"{key}_upper"]].to_numpy()
-    text = ["" if np.isnan(v) else f"{v:{spec}} ({a:{spec}} to {b:{spec}})" for v, a, b in rows]
+    to = " to " if "+" in spec or (rows < 0).any() else "–"
+    text = ["" if np.isnan(v) else f"{v:{spec}} ({a:{spec}}{to}{b:{spec}})" for v, a, b in rows]
     return pd.Series(text, table.index, dtype=object)

@@ -104,7 +104,7 @@ class RiskByPoints:
             [
                 (WITHHELD, "")
                 if np.isnan(risk)
-                else (percent(risk), f"{percent(a)} to {percent(b)}")
+                else (percent(risk), f"{percent(a)[:-1]}–{percent(b)}")
                 for risk, a, b in zip(*row)
             ]
             for row in zip(self.estimate, self.lower, self.upper)
@@ -214,7 +214,7 @@ def _line(
     expected = counts @ _risk(fitted)
 
     def excess(centre: float) -> float:
-        return counts @ _risk(centre + shrinkage * (fitted - centre)) - expected
+        return float(counts @ _risk(centre + shrinkage * (fitted - centre)) - expected)
 
     centre = brentq(excess, fitted.min() - 1, fitted.max() + 1) if shrinkage < 0.999 else 0.0
     scale = line.intercept + line.coef[0] * at

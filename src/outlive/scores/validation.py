@@ -163,9 +163,11 @@ def validate_score(
         for key, (value, lower, upper) in calibrations[-1].measures.drop("ici").iterrows():
             row |= {str(key): value, f"{key}_lower": lower, f"{key}_upper": upper}
     counts = outcomes.counts()
-    refitted = fit_risk([points], outcomes, score.totals, "Refitted on") if refit else None
-    if refitted and table:
-        refitted = replace(refitted, event=table.event, time_unit=table.time_unit)
+    refitted = None
+    if refit:
+        risks = fit_risk([points], outcomes, score.totals, "Refitted on")
+        refitted = replace(score, name=f"{score.name} (refitted)", risk_table=risks)
+        refitted = refitted.worded(table.event, table.time_unit) if table else refitted
     return Validation(
         score=score,
         sample=outcomes.sample,
@@ -174,7 +176,7 @@ def validate_score(
         decision_curves=tuple(decisions),
         curves=_curves_by_total(points, outcomes),
         cautions=tuple(Caution(text=text) for text in cautions),
-        refitted=refitted and replace(score, name=f"{score.name} (refitted)", risk_table=refitted),
+        refitted=refitted,
     )
 
 
@@ -190,11 +192,13 @@ def _curves_by_total(points: FloatArray, outcomes: Outcomes) -> StepCurves:
     frame = pd.DataFrame(
         {
             "time": follow_up.time,
-            "status": follow_up.failed * 2 - follow_up.event,
+            "status": follow_up.event,
             "points": pd.Categorical(np.array(labels)[codes], list(dict.fromkeys(labels))),
         }
     )
     formula, times = "Surv(time, status) ~ points", outcomes.horizons
     if follow_up.competing is None:
         return kaplan_meier(formula, frame, times=times)
-    return aalen_johansen(formula, frame, causes=[1, 2], times=times)
+    causes = [str(outcomes.cause), "any other cause"]
+    frame["status"] = np.select([follow_up.event, follow_up.competing], causes, "censored")
+    return aalen_johansen(formula, frame, causes=causes, times=times)

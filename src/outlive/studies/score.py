@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import AliasChoices, Field, model_validator
 
 from outlive.data.cohort import Sample
-from outlive.data.columns import listed, match_label
+from outlive.data.columns import holds_numbers, listed, match_label
 from outlive.data.expression import as_name
 from outlive.data.formula import split
 from outlive.errors import DataError
@@ -181,16 +181,20 @@ class ScoreStudy(Study):
             causes=self.causes,
         )
         options = {name: getattr(self, name) for name in (*_FOR_BUILDING, "seed", "causes")}
+        scores = [one for one in rivals.values() if isinstance(one, PointScore)]
+        of_others = {*self.columns, *(name for one in scores for name in one.variables)}
         units = {
             name: unit
             for name, unit in self._reading(frame, other)["units"].items()
-            if name in frame
+            if name in frame or name not in of_others
         }
         built = build_score(
             formula, frame, self.horizons or (), units=units, n_jobs=self.jobs, **options
         )
+        factors = [name for name in names if offered[name] or not holds_numbers(frame[name])]
+        n_params = len(names) + sum(frame[name].nunique() - 2 for name in factors)
         parts.sections += [
-            Section("Data", [built.data_text(), *missing.blocks(len(names))]),
+            Section("Data", [built.data_text(), *missing.blocks(n_params)]),
             *pages.built_sections(built),
         ]
         parts.printed += built.summary()

@@ -18,7 +18,7 @@ from outlive.scores.search.problem import HorizonResiduals
 # Prior standard deviations of a log hazard ratio per standard deviation of a shape.
 SIZES = np.array([0.0, 0.06, 0.15, 0.4])
 # Their prior shares, for a variable's main shape and for a second one that corrects it.
-SIZE_SHARES = np.array([[0.3, 0.25, 0.25, 0.2], [0.7, 0.15, 0.1, 0.05]])
+SIZE_SHARES = np.array([[0.2, 0.25, 0.35, 0.2], [0.7, 0.15, 0.1, 0.05]])
 PRIOR_VARIABLES = 6.0
 TREND, BEND, STEP = 0.6, 0.25, 0.15
 SWEEPS = 12

@@ -13,10 +13,10 @@ from outlive.scores.search.problem import HorizonResiduals, Patients, Rules
 MOST_POINTS = 3
 MOST_CUTOFFS = 3
 # The share of the model's variance that a further line on the card, or point, has to explain.
-ITEM_COST = 0.004
-POINT_COST = 0.001
+ITEM_COST = 0.002
+POINT_COST = 0.0004
 # Each search starts with the total's standard deviation near one of these.
-SPREADS = (1.4, 2.0, 2.8)
+SPREADS = (2.0, 2.8, 4.0)
 
 
 def joint_search(patients: Patients, rules: Rules) -> list[Item]:
