@@ -53,3 +53,4 @@ from .workflow.storage import load as load
 from .workflow.storage import save as save
 
 __version__: str
+from .workflow.heart_failure import simulated_heart_failure as simulated_heart_failure

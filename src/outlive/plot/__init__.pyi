@@ -19,6 +19,11 @@ from .joint import patient as patient
 from .joint_checks import marker_qq as marker_qq
 from .joint_checks import marker_residuals as marker_residuals
 from .joint_checks import martingale as martingale
+from .posteriors import cpo as cpo
+from .posteriors import lpml as lpml
+from .posteriors import pit as pit
+from .posteriors import posterior as posterior
+from .posteriors import prior_posterior as prior_posterior
 from .scores import by_horizon as by_horizon
 from .scores import cutoff_roc as cutoff_roc
 from .scores import risk_by_percentile as risk_by_percentile

@@ -9,6 +9,7 @@ from outlive.results.dispatch import handler
 
 # By the name of a result's class, or of a base class: a function (result, *, ax, **options).
 SURVIVAL = {
+    "BayesFit": "outlive.plot.posteriors:average_survival",
     "CoxFit": "outlive.plot.cox_fits:average_patient",
     "CauseSpecificCoxFit": "outlive.plot.cox_fits:incidence",
     "LatentFit": "outlive.plot.joint:class_survival",

@@ -16,6 +16,7 @@ SUFFIXES = (".html", ".htm")
 
 # By the name of a result's class, or of a base class: (result, include_ids, **options) -> Document.
 PAGES = {
+    "BayesFit": "outlive.reporting.bayes:page",
     "PartialFit": "outlive.reporting.cox:page",
     "PointScore": "outlive.reporting.scores:page",
     "BuiltScore": "outlive.reporting.scores:page",

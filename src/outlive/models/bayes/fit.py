@@ -21,6 +21,7 @@ from outlive.models.bayes.priors import Priors
 from outlive.models.bayes.result import BayesFit
 from outlive.models.bayes.rows import Rows
 from outlive.models.bayes.summarise import hyperparameter_names, marginals
+from outlive.numerics.parallel import one_thread
 from outlive.results.table import Caution
 
 MOST_COEFFICIENTS = 200
@@ -54,7 +55,9 @@ def bayes_aft(
     """
     if cluster is None and choose("frailty", frailty, EFFECTS) == "gaussian":
         raise DataError("A Gaussian effect needs cluster=, the column whose rows share it.")
-    return fit_cohort(prepare(formula, data, cluster=cluster), family, frailty, priors)
+    cohort = prepare(formula, data, cluster=cluster)
+    with one_thread():
+        return fit_cohort(cohort, family, frailty, priors)
 
 
 def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors) -> BayesFit:
@@ -62,7 +65,7 @@ def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors)
     family, frailty = choose("family", family, AFT_FAMILIES), choose("frailty", frailty, EFFECTS)
     groups = None if frailty == "none" else cohort.cluster
     frailty = "none" if groups is None else frailty
-    _require_supported(cohort, priors)
+    require_supported(cohort, priors)
     outcome, names = cohort.outcome, ["Intercept", *cohort.design.columns]
     rows = Rows.arrange(outcome.time, outcome.event, cohort.x, groups.codes if groups else None)
     posterior = Posterior(
@@ -101,6 +104,7 @@ def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors)
         integration_error=integral.error,
         pareto_k=pareto_k(integral.weights),
         horizon=float(f"{outcome.time.max():.2g}"),
+        average_x=rows.x_centre,
         predictive=Predictive.of(family, frailty, integral),
         clusters=groups.labels.rename(groups.name) if groups else None,
         saved_frailties=None,
@@ -110,7 +114,8 @@ def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors)
     )
 
 
-def _require_supported(cohort: Cohort, priors: Priors) -> None:
+def require_supported(cohort: Cohort, priors: Priors) -> None:
+    """Refuse what no Bayesian model here can take."""
     if not isinstance(priors, Priors):
         raise DataError(f"priors must be an ol.Priors(...), not {type(priors).__name__}.")
     if cohort.outcome.kind != "right":
@@ -125,6 +130,7 @@ def _require_supported(cohort: Cohort, priors: Priors) -> None:
             f"The formula makes {len(cohort.design.columns):,} coefficients, and bayes_aft takes "
             f"at most {MOST_COEFFICIENTS}. A factor with many levels can be the cluster instead."
         )
+    priors.stated(["Intercept", *cohort.design.columns], cohort.design.terms)
     cohort.require_events_after_zero()
 
 

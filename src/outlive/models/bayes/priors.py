@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from numbers import Real
 from typing import Any
 
@@ -30,8 +30,8 @@ class SpreadPrior(ABC):
         """Quantiles of the sd."""
 
     @abstractmethod
-    def describe(self, sd: str) -> str:
-        """The prior in words, for the standard deviation of this name."""
+    def describe(self, sd: str, precision: str) -> str:
+        """The prior in words, given those for the sd and for the precision."""
 
 
 @savable
@@ -54,8 +54,8 @@ class GammaPrior(SpreadPrior):
     def quantile(self, probability: FloatArray) -> FloatArray:
         return np.sqrt(self.rate / np.maximum(gammainccinv(self.shape, probability), 1e-200))
 
-    def describe(self, sd: str) -> str:
-        return f"1 / ({sd})² is Gamma(shape {self.shape:g}, rate {self.rate:g})"
+    def describe(self, sd: str, precision: str) -> str:
+        return f"{precision} is Gamma(shape {self.shape:g}, rate {self.rate:g})"
 
     def __repr__(self) -> str:
         return f"GammaPrior({self.shape:g}, {self.rate:g})"
@@ -88,8 +88,8 @@ class PCPrior(SpreadPrior):
     def quantile(self, probability: FloatArray) -> FloatArray:
         return -np.log1p(-probability) / self.rate
 
-    def describe(self, sd: str) -> str:
-        return f"{sd} is exponential with P({sd} > {self.u:g}) = {self.p:g}"
+    def describe(self, sd: str, precision: str) -> str:
+        return f"{sd} is exponential, above {self.u:g} with probability {self.p:g}"
 
     def __repr__(self) -> str:
         return f"PCPrior({self.u:g}, {self.p:g})"
@@ -151,6 +151,16 @@ class Priors:
             if centre and np.isnan(spread):
                 raise DataError(f"'{column}' has a coef_mean but no coef_variance: give both.")
         return mean, variance
+
+    def for_terms(self, terms: Mapping[str, tuple[str, ...]]) -> "Priors":
+        """Without what is stated for terms that have left the model."""
+        kept = {"Intercept", *terms, *(column for columns in terms.values() for column in columns)}
+        smaller: dict[str, Any] = {
+            name: {key: value for key, value in stated.items() if key in kept}
+            for name in ("coef_variance", "coef_mean")
+            if isinstance(stated := getattr(self, name), Mapping)
+        }
+        return replace(self, **smaller)
 
     def __repr__(self) -> str:
         return f"Priors({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
+from outlive.families.registry import choose
 from outlive.models.bayes import wording
 from outlive.models.bayes.checks import RowChecks
 from outlive.models.bayes.cubature import Integral
@@ -19,7 +20,7 @@ from outlive.models.bayes.marginal import Marginal, at_probabilities, tails
 from outlive.models.bayes.predictive import Predictive
 from outlive.models.bayes.priors import Priors
 from outlive.models.bayes.summarise import cluster_marginals
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.results.curves import Curves, by_time, check_times
 from outlive.results.fit import Fit, from_rows
 from outlive.results.table import Block
@@ -41,6 +42,7 @@ class BayesFit(Fit):
         n_unreliable: The rows that `row_checks` flags.
         integration_error: About the most that a posterior mean is off by, in posterior sds.
         pareto_k: The tail shape of the integration's weights; above 0.7, tails are uncertain.
+        horizon: About the longest follow-up, where plotted curves end.
     """
 
     ratio: ClassVar[str | None] = "time_ratio"
@@ -64,6 +66,7 @@ class BayesFit(Fit):
     integration_error: float
     pareto_k: float
     horizon: float
+    average_x: FloatArray
     predictive: Predictive
     clusters: pd.Index | None = identifying()
     saved_frailties: pd.DataFrame | None = identifying()
@@ -127,10 +130,10 @@ class BayesFit(Fit):
     @property
     def frailties(self) -> pd.Series:
         """Posterior means by cluster: of the hazard's multiplier, or of the effect on log time."""
-        return self.frailty_table()["mean"].rename("frailty")
+        return self.frailty_table()["frailty"]
 
     def frailty_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each cluster's posterior mean, sd, lower, median, upper and skewness."""
+        """Each cluster's frailty (its posterior mean), sd, lower, median, upper and skewness."""
         probabilities = tails(level)
         if not self.has_frailty:
             raise DataError("This model has no frailty: fit it with cluster=.")
@@ -144,7 +147,7 @@ class BayesFit(Fit):
         figures, curves = self._cluster_marginals
         limits = at_probabilities(curves, probabilities)
         limits = np.exp(limits) if self.frailty == "gamma" else limits
-        columns = ["mean", "sd", "lower", "median", "upper", "skewness"]
+        columns = ["frailty", "sd", "lower", "median", "upper", "skewness"]
         values = np.column_stack([figures[:, :2], limits, figures[:, 2]])
         return pd.DataFrame(values, self.clusters, columns)
 
@@ -161,6 +164,15 @@ class BayesFit(Fit):
     def pit(self) -> pd.Series:
         """The chance, given all other rows, of an event by each row's time."""
         return self.row_checks()["pit"]
+
+    def residuals(self, kind: str = "cox_snell") -> pd.Series:
+        """Bayesian Cox-Snell residuals: minus each row's log survival, given all other rows."""
+        return self.row_checks()[choose("kind", kind, ["cox_snell"])]
+
+    @property
+    def event_flags(self) -> BoolArray:
+        """Which rows ended in an event."""
+        return from_rows(self.checks, "residuals").event
 
     def randomised_pit(self, seed: int = 0) -> pd.Series:
         """`pit`, made uniform under the model by drawing a censored row's from above its own."""
@@ -274,7 +286,7 @@ class BayesFit(Fit):
         return self.sample.describe() + clusters
 
     def summary(self) -> list[Block]:
-        sentences = "\n".join(wording.effect_sentences(self))
+        sentences = "\n".join(wording.effect_sentences(self).values())
         return [
             f"{self.formula}\n{self.describe_data()}",
             *self.cautions,

@@ -1,5 +1,6 @@
 """A Bayesian fit's tables and sentences."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +25,12 @@ PARAMETER_LABELS = {
     "kendall_tau": "Kendall's tau",
 }
 LIMITS = {"lower": "95% lower", "upper": "95% upper"}
+
+
+def model_name(family: str, frailty: str) -> str:
+    """As it stands in a sentence, after "the"."""
+    kind = {"none": "without frailty", "gaussian": "with a Gaussian effect"}
+    return f"{FAMILY_LABELS[family]} model {kind.get(frailty, 'with gamma frailty')}"
 
 
 def effects_table(fit: "BayesFit") -> Table:
@@ -63,9 +70,9 @@ def hyperparameter_table(fit: "BayesFit") -> Table:
     return Table(frame, title, notes[fit.frailty] + tau * fit.has_frailty, headings=LIMITS)
 
 
-def effect_sentences(fit: "BayesFit") -> list[str]:
-    """A plain sentence for each effect that can be read alone."""
-    design, table, sentences = fit.design, fit.time_ratios(), []
+def effect_sentences(fit: "BayesFit") -> dict[str, str]:
+    """A plain sentence for each coefficient that can be read alone."""
+    design, table, sentences = fit.design, fit.time_ratios(), {}
     interacting = {which for pairs in design.products if len(pairs) > 1 for which, _ in pairs}
     for column, pairs in zip(design.columns, design.products):
         which, part = pairs[0]
@@ -76,12 +83,12 @@ def effect_sentences(fit: "BayesFit") -> list[str]:
         ]
         sure = shorter if ratio < 1 else 1 - shorter
         chance = "over 99.9%" if sure > 0.999 else f"{sure:.1%}" if sure > 0.99 else f"{sure:.0%}"
-        sentences.append(
-            f"{_subject(design, which, part)} is associated with a {_change(ratio)} survival time "
+        change = _change(ratio)
+        article = "an" if re.match(r"8|1[18]\D", change) else "a"
+        sentences[column] = (
+            f"{_subject(design, which, part)} is associated with {article} {change} survival time "
             f"(95% credible interval {_change(lower)} to {_change(upper)}; probability {chance} "
-            f"that it is {'shorter' if ratio < 1 else 'longer'}).".replace(" a 8", " an 8")
-            .replace(" a 11%", " an 11%")
-            .replace(" a 18%", " an 18%")
+            f"that it is {'shorter' if ratio < 1 else 'longer'})."
         )
     return sentences
 
@@ -94,12 +101,14 @@ def _subject(design: Design, which: int, part: int) -> str:
 
 
 def _change(ratio: float) -> str:
+    if not 1e-3 < ratio < 1e3:
+        return f"1000-fold or more {'shorter' if ratio < 1 else 'longer'}"
     if ratio >= 3:
         return f"{format_value(ratio)}-fold longer"
     percent = abs(ratio - 1) * 100
-    shown = "99.9" if 99.9 < percent < 100 else f"{percent:.1f}" if 99 < percent < 100 else None
-    digits = int(np.clip(1 - np.floor(np.log10(max(percent, 1e-12))), 0, 8))
-    return f"{shown or format(percent, f'.{digits}f')}% {'shorter' if ratio < 1 else 'longer'}"
+    # Two significant digits, and one more where that would round to 100% shorter.
+    digits = int(np.clip(1 - np.floor(np.log10(max(percent, 1e-12))), ratio < 0.01, 8))
+    return f"{percent:.{digits}f}% {'shorter' if ratio < 1 else 'longer'}"
 
 
 def criteria_sentence(fit: "BayesFit") -> str:
@@ -127,7 +136,7 @@ def priors_sentence(fit: "BayesFit") -> str:
         coef = f"normal with mean {priors.coef_mean:g} and variance {priors.coef_variance:g}"
     parts = [f"coefficients are {coef}"]
     if "sigma" in fit.hyperparameter_marginals:
-        parts.append(priors.precision.describe("sigma"))
+        parts.append(priors.precision.describe("sigma", "1 / sigma²"))
     if fit.has_frailty:
-        parts.append(priors.frailty.describe("frailty sd"))
+        parts.append(priors.frailty.describe("the frailty's sd", "the frailty's precision"))
     return f"Priors: {'; '.join(parts)}."
