@@ -132,7 +132,7 @@ def prepare(
     if counts:
         frame, outcome = frame.iloc[rows], outcome.take(rows)
         case_weights = None if case_weights is None else case_weights[rows]
-    design, x, strata = learn(right, frame)
+    design, x, strata = learn(right, frame, None if counts else needs.columns)
     if estimate:
         if not outcome.event.any():
             raise DataError(f"There are no events in {left.text}: check how events are coded.")

@@ -1,7 +1,7 @@
 """The right of a formula as a matrix, and the record that encodes new patients the same way."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import combinations, product
 from typing import Any
@@ -142,10 +142,18 @@ def learn_design(formula: str, frame: pd.DataFrame) -> Design:
     return learn(right_side(split(formula if "~" in formula else f"~{formula}")[1]), frame)[0]
 
 
-def learn(side: RightSide, frame: pd.DataFrame) -> tuple[Design, FloatArray, Groups | None]:
-    """A design, with the matrix and the strata of the complete rows that it is learned from."""
+def learn(
+    side: RightSide, frame: pd.DataFrame, fetched: Mapping[Any, Any] | None = None
+) -> tuple[Design, FloatArray, Groups | None]:
+    """A design, with the matrix and the strata of the complete rows that it is learned from.
+
+    `fetched` holds any of the table's columns that the caller has at hand.
+    """
     pieces = {piece.name: piece.expression for term in side.terms for piece in term}
-    learned = [learn_covariate(name, expression, frame) for name, expression in pieces.items()]
+    learned = [
+        learn_covariate(name, expression, frame, value=(fetched or {}).get(expression.column))
+        for name, expression in pieces.items()
+    ]
     covariates = tuple(covariate for covariate, _ in learned)
     for one in covariates:
         _require_usable_levels(one)
@@ -174,16 +182,20 @@ def learn(side: RightSide, frame: pd.DataFrame) -> tuple[Design, FloatArray, Gro
 
 
 def learn_covariate(
-    name: str, expression: Expression, frame: pd.DataFrame, as_factor: bool = False
+    name: str,
+    expression: Expression,
+    frame: pd.DataFrame,
+    as_factor: bool = False,
+    value: Any = None,
 ) -> tuple[Covariate, Any]:
     """One piece of a term, with its numbers or codes in the complete rows it is learned from."""
     state = _shared_state(expression, frame)
-    value = expression.evaluate(frame, state)
+    value = expression.evaluate(frame, state) if value is None else value
     if isinstance(value, pd.Series) and not as_factor and holds_numbers(value):
         value = to_numbers(value)
     levels, width = None, None
     if isinstance(value, np.ndarray) and not as_factor:
-        value = _finite(value, expression, frame.index)
+        value = _finite(value.astype(float, copy=False), expression, frame.index)
         width = value.shape[1] if value.ndim > 1 else None
     else:
         try:

@@ -5,7 +5,7 @@ import inspect
 import operator
 import re
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,11 @@ class Expression:
         return self.names[int(identifier[1:])]
 
     @property
+    def column(self) -> str | None:
+        """The column that the whole expression is, if it is one."""
+        return self.names[0] if isinstance(self.tree, ast.Name) else None
+
+    @property
     def function(self) -> str | None:
         """The function that the whole expression is a call of, if it is one."""
         return self.called(self.tree) if isinstance(self.tree, ast.Call) else None
@@ -92,7 +97,7 @@ class Expression:
 
         return _TOKENS.sub(restore, ast.unparse(node))
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         """The columns that it reads."""
         nodes = list(ast.walk(self.tree))
@@ -102,8 +107,8 @@ class Expression:
 
     def evaluate(self, frame: pd.DataFrame, state: dict[str, State], numbers: bool = False) -> Any:
         """A column, an array or a declared factor. What the rows teach goes in `state`."""
-        if isinstance(self.tree, ast.Name):
-            column = find_column(frame, self.names[0])
+        if self.column is not None:
+            column = find_column(frame, self.column)
             return to_numbers(column) if numbers else column
         evaluation = _Evaluation(self, frame, state)
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,24 @@ class Needs:
         right = right_side(right_text, [str(name) for name in frame.columns if name not in taken])
         return cls(frame, left, right, *left.read(frame, causes))
 
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        """Each covariate, as an array if it is plainly numeric. pandas is slow to fetch one."""
+        found = {name: find_column(self.frame, name) for name in self.right.variables}
+        return {name: c.values if _is_plain(c.dtype) else c for name, c in found.items()}
+
     def missing(self, others: Sequence[str] = ()) -> dict[str, BoolArray]:
         """Where each part of the outcome, each covariate and each of `others` is missing."""
         missing = dict(self.outcome_missing)
-        for name in [*self.right.variables, *others]:
-            missing.setdefault(name, np.asarray(pd.isna(find_column(self.frame, name).array)))
+        columns = self.columns | {name: find_column(self.frame, name) for name in others}
+        for name, column in columns.items():
+            plain = isinstance(column, np.ndarray)
+            missing.setdefault(name, np.isnan(column) if plain else np.asarray(column.array.isna()))
         return missing
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def count_missing(missing: dict[str, BoolArray]) -> dict[str, int]:

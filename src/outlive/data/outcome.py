@@ -133,6 +133,10 @@ class LeftSide:
 
 def event_codes(column: pd.Series, causes: Sequence[Any] | None = None) -> FloatArray:
     """0 where censored, NaN where missing, and otherwise 1, or the cause's place in `causes`."""
+    if causes is None and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        values = column.to_numpy(float)
+        if ((values == 0) | (values == 1) | np.isnan(values)).all():
+            return values
     groups = to_groups(column)
     names = groups.names()
     flags = [_flag(name) for name in names]

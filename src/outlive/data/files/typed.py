@@ -19,6 +19,8 @@ STATISTICAL_READERS = {
     ".dta": "read_dta",
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
+    ".xpt5": "read_xport",
+    ".xpt8": "read_xport",
 }
 
 
