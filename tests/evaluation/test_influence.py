@@ -8,6 +8,7 @@ from outlive.evaluation.brier import brier_estimate, brier_value
 from outlive.evaluation.estimate import observed_risk
 from outlive.evaluation.follow_up import FollowUp
 from outlive.evaluation.pairs import Pairs
+from outlive.evaluation.risk_table import distinct_values
 
 N, HORIZON = 60, 6.0
 
@@ -109,3 +110,10 @@ def test_nothing_is_estimated_past_follow_up():
     assert observed_risk(rows, 3).value == pytest.approx(2 / 3)
     assert np.isnan(observed_risk(rows, 4).value)
     assert observed_risk(rows.subset(rows.event), 4).value == 1
+
+
+@pytest.mark.parametrize("digits", [1, 12])
+def test_hashing_ranks_as_sorting_does(digits):
+    values = np.random.default_rng(0).standard_normal(20_000).round(digits)  # Holds 0.0 and -0.0.
+    for found, expected in zip(distinct_values(values), np.unique(values, return_inverse=True)):
+        np.testing.assert_array_equal(found, expected)

@@ -10,7 +10,7 @@ from outlive.evaluation.by_horizon import horizon_row
 from outlive.evaluation.estimate import Estimate
 from outlive.evaluation.follow_up import FollowUp, Horizon, Ranks, rank
 from outlive.evaluation.inputs import Inputs
-from outlive.evaluation.risk_table import tail_sums
+from outlive.evaluation.risk_table import distinct_values, tail_sums
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.results.curves import check_times
 
@@ -85,7 +85,7 @@ def roc_points(
     follow_up: FollowUp, risk: FloatArray, horizon: float
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Thresholds, ascending to infinity, with the sensitivity and specificity of risk >= each."""
-    thresholds, codes = np.unique(risk, return_inverse=True)
+    thresholds, codes = distinct_values(risk)
     cases, controls = _shares_by_rank(follow_up.at(horizon), Ranks(codes, len(thresholds)))
     sensitivity = np.append(tail_sums(cases), 0.0)
     specificity = np.append(0.0, np.cumsum(controls))

@@ -138,7 +138,9 @@ def _covariates(text: str, frame: pd.DataFrame, taken: list[str]) -> dict[str, F
             found[name] = to_groups(column)
             continue
         values = to_numbers(column)
-        distinct = pd.unique(values[~np.isnan(values)])
+        present = values[~np.isnan(values)]
+        distinct = pd.unique(present[:1000])
+        distinct = distinct if len(distinct) > _MOST_CODES else pd.unique(present)
         coded = 0 < len(distinct) <= _MOST_CODES and (np.round(distinct) == distinct).all()
         found[name] = to_groups(column) if coded else np.where(np.isinf(values), np.nan, values)
     return found

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from outlive.evaluation.risk_table import RiskTable, ratio, tabulate, tail_sums
+from outlive.evaluation.risk_table import RiskTable, distinct_values, ratio, tabulate, tail_sums
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
 
@@ -25,7 +25,7 @@ def rank(risk: FloatArray | IntArray | Ranks) -> Ranks:
         lowest, highest = int(risk.min()), int(risk.max())
         if highest - lowest <= len(risk):
             return Ranks(risk.astype(np.intp) - lowest, highest - lowest + 1)
-    distinct, codes = np.unique(risk, return_inverse=True)
+    distinct, codes = distinct_values(risk)
     return Ranks(codes, len(distinct))
 
 
@@ -59,12 +59,16 @@ class FollowUp:
     @cached_property
     def order(self) -> IntArray:
         """The rows by time; at a tied time, events of interest come first."""
-        return np.argsort(2 * self.positions[1] + ~self.event)
+        distinct, position = self.positions
+        key = 2 * position + ~self.event
+        if len(distinct) < 2**15:  # NumPy sorts short integers by radix, in linear time.
+            return np.argsort(key.astype(np.uint16), kind="stable")
+        return np.argsort(key)
 
     @cached_property
     def positions(self) -> tuple[FloatArray, IntArray]:
         """The distinct times, and each row's position among them."""
-        return np.unique(self.time, return_inverse=True)
+        return distinct_values(self.time)
 
     @cached_property
     def table(self) -> RiskTable:

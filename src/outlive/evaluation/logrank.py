@@ -12,7 +12,7 @@ from outlive.data.read import DataSource
 from outlive.data.sample import Sample
 from outlive.errors import DataError
 from outlive.evaluation.grouped import Grouped
-from outlive.evaluation.risk_table import RiskTable, ratio, tabulate
+from outlive.evaluation.risk_table import RiskTable, distinct_values, ratio, tabulate
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.inference import chi2_p_value
 from outlive.results.result import Result
@@ -147,9 +147,9 @@ def _score(grouped: Grouped, rho: float) -> tuple[FloatArray, FloatArray, FloatA
 def _end_to_end(grouped: Grouped) -> tuple[RiskTable, IntArray]:
     """One table with the strata laid after each other on the time axis, and each slot's stratum."""
     outcome = grouped.outcome
-    distinct, position = np.unique(outcome.time, return_inverse=True)
+    distinct, position = distinct_values(outcome.time)
     floor = grouped.strata * len(distinct)
-    slots, exit_index = np.unique(floor + position, return_inverse=True)
+    slots, exit_index = distinct_values(floor + position)
     entered = 0 if outcome.start is None else np.searchsorted(distinct, outcome.start, "right")
     entry_index = np.searchsorted(slots, floor + entered)
     stratum, place = np.divmod(slots, len(distinct))

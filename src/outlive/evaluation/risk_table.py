@@ -1,11 +1,15 @@
 """Who is at risk and who fails at each distinct time, and the curves that follow from it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+
+_SAMPLE = 4096
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def risk_table(
     weights: FloatArray | None = None,
 ) -> RiskTable:
     """Count rows that have already been checked."""
-    distinct, exit_index = np.unique(time, return_inverse=True)
+    distinct, exit_index = distinct_values(time)
     entry_index = None if entry is None else np.searchsorted(distinct, entry, side="right")
     return tabulate(distinct, exit_index, event, entry_index, weights)
 
@@ -113,6 +117,19 @@ def _at_risk(
     if entry_index is not None:
         exits = exits - np.bincount(entry_index, values, len(exits) + 1)[1:]
     return tail_sums(exits)
+
+
+def distinct_values(values: NDArray[Any]) -> tuple[NDArray[Any], IntArray]:
+    """The distinct values, ascending, and each value's position among them.
+
+    Where many are tied, as days and points are, hashing is several times as fast as sorting.
+    """
+    if len(values) > 2 * _SAMPLE:
+        sample = values[:: len(values) // _SAMPLE]
+        if len(np.unique(sample)) < 0.99 * len(sample):
+            codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
+            return distinct, codes
+    return np.unique(values, return_inverse=True)
 
 
 def step_at(

@@ -107,7 +107,9 @@ class KmStudy(Study):
             )
         if tests:
             what = "cause-specific hazards" if self.causes else "hazards"
-            text += f" The groups' {what} were compared ({next(iter(tests.values())).name})."
+            name = replace(next(iter(tests.values())), cause=None).name
+            name = name.replace("Log-rank", "the log-rank").replace("Fleming", "the Fleming")
+            text += f" The groups' {what} were compared by {name}."
         return text
 
 
