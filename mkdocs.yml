@@ -40,6 +40,7 @@ nav:
   - index.md
   - Tutorials:
       - frailty.md
+      - scores.md
   - Using outlive:
       - command-line.md
       - saving.md

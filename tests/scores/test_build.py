@@ -181,3 +181,17 @@ def test_another_unit_gives_itself_away(simulated):
 def test_bad_requests(simulated, options, message):
     with pytest.raises(ol.DataError, match=message):
         ol.build_score(**({"formula": ALL, "data": simulated(300), "horizons": HORIZONS} | options))
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_numbers(simulated):
+    distributed = pytest.importorskip("dask.distributed")
+    data = simulated(300)
+    data.loc[:60, "sodium"] = np.nan
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **local) as cluster,
+        ol.use_scheduler(cluster.scheduler_address),
+    ):
+        spread = quick(data, bootstrap=8, impute=2)
+    assert spread.to_dict() == quick(data, bootstrap=8, impute=2).to_dict()

@@ -14,7 +14,7 @@ from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.parallel import parallel_map
 from outlive.results.result import Result
-from outlive.results.table import Block, Table
+from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.scores.measures import spans
 from outlive.scores.outcomes import Causes
@@ -40,6 +40,7 @@ class SvmCheck(Result):
     sample: Sample
     tuned: bool
     measures: pd.DataFrame
+    cautions: tuple[Caution, ...] = ()
 
     @property
     def title(self) -> str:
@@ -64,7 +65,11 @@ class SvmCheck(Result):
             "the accuracy of always naming the commoner outcome."
         )
         formats = {"horizon": "g", "guess": ".0%", "gamma": "g", "C": "g"}
-        return [self.sample.describe(), Table(shown, "Support vector machine", note, formats)]
+        return [
+            self.sample.describe(),
+            *self.cautions,
+            Table(shown, "Support vector machine", note, formats),
+        ]
 
 
 class _Rows(NamedTuple):

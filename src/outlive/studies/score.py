@@ -1,7 +1,7 @@
 """Point scores: build one, apply or validate one that exists, or compare several."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -34,7 +34,6 @@ from outlive.studies.derived import derived
 from outlive.studies.findings import Findings
 from outlive.studies.missing import MOST_DROPPED, check_missing
 from outlive.workflow.prediction import Request
-from outlive.workflow.storage import load
 
 Threshold = float | dict[str, float]
 
@@ -274,6 +273,9 @@ class ScoreStudy(Study):
             judged = frame if other is None else other
             options |= {"tune": self.svm == "tuned", "seed": self.seed, "n_jobs": self.jobs}
             checked = svm_check(task[0], judged, models, horizons, **options)
+            if self.builds and other is None:
+                text = "The score was built on the test patients too, which flatters it here."
+                checked = replace(checked, cautions=(Caution(text=text),))
             parts.add("svm", checked, pages.comparison_section(checked))
         return found
 
@@ -286,7 +288,10 @@ class ScoreStudy(Study):
 
     def _points(self, score: PointScore | BuiltScore, frame: pd.DataFrame) -> Table:
         reading = self._reading(frame, None)
-        request = Request(unit=reading["units"], column=reading["columns"], code=reading["codes"])
+        times = () if self.formula else self.horizons or ()
+        request = Request(
+            times=times, unit=reading["units"], column=reading["columns"], code=reading["codes"]
+        )
         return predict.predictions(score, frame, request, list(self.keep))
 
     def _require_few_dropped(self, sample: Sample) -> None:
@@ -300,12 +305,9 @@ class ScoreStudy(Study):
 
 def _open_score(path: Path) -> PointScore:
     """A saved score, or the published one of that name."""
-    name = path.name.upper().replace("_", "-")
-    if name in PUBLISHED and not path.is_file():
-        return PUBLISHED[name]
-    if not path.exists():
+    if not path.exists() and path.name.upper().replace("_", "-") not in PUBLISHED:
         raise DataError(f"'{path}' is neither a saved score nor one of {listed(PUBLISHED)}.")
-    saved = load(path)
+    saved = predict.open_model(path if path.exists() else Path(path.name))
     score = getattr(saved, "score", saved)
     if not isinstance(score, PointScore):
         raise DataError(f"'{path}' holds no point score: use `outlive predict` for other models.")
