@@ -42,6 +42,8 @@ nav:
       - frailty.md
       - scores.md
   - Using outlive:
+      - data.md
+      - missing-values.md
       - command-line.md
       - saving.md
       - exporting.md
