@@ -63,7 +63,7 @@ class VisitLayout:
         """The covariates of class membership."""
         return self.membership.columns
 
-    @property
+    @cached_property
     def constant(self) -> list[str]:
         """The marker's covariates that have one value for each subject."""
         names = dict.fromkeys([*self.fixed.variables, *self.random.variables])
@@ -169,11 +169,11 @@ class VisitLayout:
 
     def _read(self, unread: "History", linked: Linked) -> "History":
         clocks = [name for name in (self.time, self.visit_time) if name]
-        rows, y, used = readings(linked, self.marker_name, [*clocks, *self.varying], unread.table)
+        rows, y, used = readings(linked, self.marker_name, [*clocks, *self.varying])
         if not len(y):
             return unread
         when, owner = self._when(rows), linked.owner[used]
-        x, z = (with_intercept(one, one.encode(rows)) for one in (self.fixed, self.random))
+        x, z = unread.designs(owner, rows)
         order = np.lexsort((when, owner))
         parts = zip(_BY_READING, (when, y, x, z, np.flatnonzero(used), rows.index))
         sorted_parts: dict[str, Any] = {name: part[order] for name, part in parts}
@@ -239,13 +239,29 @@ class History:
         marginal = self.x @ beta
         return marginal, marginal + np.einsum("jq,jq->j", self.z, effects[self.owner])
 
+    def designs(self, owner: IntArray, visits: pd.DataFrame) -> tuple[FloatArray, FloatArray]:
+        """x and z at some visits, from the owner of each and a table of what changes."""
+        layout = self.layout
+        return self._design(layout.fixed, owner, visits), self._design(layout.random, owner, visits)
+
     def designs_at(self, times: FloatArray) -> tuple[FloatArray, FloatArray]:
         """x and z by subject and time. `times`, on the event's clock, may have a row each."""
         layout = self.layout
         layout.require_trajectory("Predicting the marker")
         origin, rate = layout.clock or (0.0, 1.0)
         own = np.broadcast_to(origin + rate * times, (self.n, times.shape[-1]))
-        return self._design_at(layout.fixed, own), self._design_at(layout.random, own)
+        visits = pd.DataFrame({layout.time: own.ravel()}, copy=False)
+        try:
+            x, z = self.designs(np.arange(self.n).repeat(own.shape[1]), visits)
+        except DataError:
+            self.designs(
+                np.empty(0, np.intp), visits[:0]
+            )  # A fault of a subject's is named as such.
+            raise DataError(
+                f"The marker's formulas must be defined at every {layout.time} from {own.min():.3g} "
+                f"to {own.max():.3g}, and they are not."
+            ) from None
+        return x.reshape(*own.shape, -1), z.reshape(*own.shape, -1)
 
     def slopes_at(self, times: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The derivatives of `designs_at` on the event's clock."""
@@ -255,27 +271,27 @@ class History:
         gap = (late - early)[..., None]
         return (x1 - x0) / gap, (z1 - z0) / gap
 
-    def _design_at(self, design: Design, times: FloatArray) -> FloatArray:
-        time, repeats, values = self.layout.time, times.shape[1], []
+    def _design(self, design: Design, owner: IntArray, visits: pd.DataFrame) -> FloatArray:
+        values = []
         for one in design.covariates:
             names = parse(one.expression).variables
-            if time not in names:
-                with rows_are_subjects():
-                    values.append(np.repeat(one.values(self.table), repeats, axis=0))
+            constant = [name for name in names if name in self.layout.constant]
+            if constant != names:
+                columns = {
+                    name: find_column(self.table, name).array.take(owner) for name in constant
+                }
+                values.append(one.values(visits.assign(**columns) if columns else visits))
                 continue
-            others = (name for name in names if name != time)
-            columns: dict[Any, Any] = {time: times.ravel()}
-            columns |= {
-                name: find_column(self.table, name).array.repeat(repeats) for name in others
-            }
-            try:
-                values.append(one.values(pd.DataFrame(columns, copy=False)))
-            except DataError:
-                raise DataError(
-                    f"{one.name} must be defined at every {time} from {times.min():.3g} to "
-                    f"{times.max():.3g}, and it is not."
-                ) from None
-        return with_intercept(design, design.matrix(values, times.size)).reshape(*times.shape, -1)
+            if one.name not in self._encoded:
+                with rows_are_subjects():
+                    self._encoded[one.name] = one.values(self.table)
+            values.append(self._encoded[one.name][owner])
+        return with_intercept(design, design.matrix(values, len(owner)))
+
+    @cached_property
+    def _encoded(self) -> dict[str, Any]:
+        """The values of the covariates in `table`, kept because factors are slow to look up."""
+        return {}
 
     def _parts(self, subjects: IntArray, rows: IntArray) -> dict[str, Any]:
         parts = {name: getattr(self, name)[subjects] for name in ("ids", "w", "v")}
@@ -292,7 +308,7 @@ _BY_READING = ("when", "y", "x", "z", "rows", "index")
 
 
 def readings(
-    linked: Linked, marker: str, names: Sequence[str], constant: pd.DataFrame
+    linked: Linked, marker: str, names: Sequence[str], constant: pd.DataFrame | None = None
 ) -> tuple[pd.DataFrame, FloatArray, BoolArray]:
     """The visits with a complete reading: their columns, the marker, and which they are."""
     expression = require_allowed(parse(marker))

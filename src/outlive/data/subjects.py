@@ -72,9 +72,10 @@ class Linked:
         """A row per subject. A value need be on only one of a subject's visits."""
         return pd.DataFrame({name: self._values(name).array for name in names}, self.ids)
 
-    def by_visit(self, names: Sequence[str], constant: pd.DataFrame) -> pd.DataFrame:
+    def by_visit(self, names: Sequence[str], constant: pd.DataFrame | None = None) -> pd.DataFrame:
         """A row per visit: these columns of the visits, and those of a `by_subject` table."""
-        columns = {name: column.array.take(self.owner) for name, column in constant.items()}
+        repeated = () if constant is None else constant.items()
+        columns = {name: column.array.take(self.owner) for name, column in repeated}
         columns |= {name: find_column(self.frame, name).array for name in names}
         return pd.DataFrame(columns, self.frame.index)
 

@@ -112,7 +112,7 @@ def diagnostic_figures(fit: MarkerFit) -> list[Figure]:
         (
             "Conditional residuals",
             against_fitted,
-            "Readings less the subject's own trajectory. A funnel suggests transforming the marker.",
+            "Readings less the subject's own trajectory. A funnel calls for a transformation.",
         ),
         (
             "Normal plot of conditional residuals",

@@ -1,4 +1,4 @@
-"""A Weibull shared model of `joint_cohort`, worked from its printed coefficients on a plain grid."""
+"""A Weibull shared model of `joint_cohort`, worked from its coefficients on a plain grid."""
 
 import numpy as np
 from scipy import stats

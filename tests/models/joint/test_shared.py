@@ -47,7 +47,7 @@ def test_likelihood_and_residuals_with_two_causes_and_delayed_entry(association)
     [("random_effects", "weibull"), ("value", "piecewise"), ("value+slope", "loglogistic")],
 )
 def test_derivatives_match_differences(association, baseline):
-    data = joint_cohort(120, association, causes=2, late=True)
+    data = joint_cohort(250, association, causes=2, late=True)
     fit = fitted(data, association, causes=[1, 2], baseline=baseline, **LATE)
     objective = Likelihood(fit.model, fit.visits, fit.parameters[fit.model.beta], RULES[2])
     rng, root = np.random.default_rng(0), np.linalg.cholesky(fit.parameter_covariance)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from outlive.data.columns import find_column, to_numbers
 from outlive.data.expression import Expression, parse
-from outlive.data.history import History, VisitLayout, with_intercept
+from outlive.data.history import History, VisitLayout
 from outlive.data.outcome import LeftSide, Outcome
 from outlive.data.subjects import Linked, has_column, rows_are_subjects
 from outlive.errors import DataError
@@ -35,7 +35,8 @@ def simulate_cohort(
     linked, table = everyone.complete([*left.variables, *layout.baseline_variables])
     with rows_are_subjects():
         outcome, _ = left.read(table, causes or None)
-    beta, effects, event_time, cause = draw(layout.history(linked.frame, None), outcome.start, rng)
+    history = layout.history(linked.frame, None)
+    beta, effects, event_time, cause = draw(history, outcome.start, rng)
     frame, owner, when, end = _schedule(layout, linked, outcome, rng)
     end = np.minimum(
         end, last_time if outcome.start is None else np.maximum(last_time, outcome.start)
@@ -48,12 +49,11 @@ def simulate_cohort(
     marker = parse(layout.marker_name)
     needed = [layout.time or "", *layout.varying]
     needed += [name for name in marker.variables if has_column(frame, name)]
-    rows = Linked(frame, owner, linked.ids).by_visit(needed, table[layout.constant])
+    rows = Linked(frame, owner, linked.ids).by_visit(needed)
     read = (when <= end[owner]) & rows.notna().all(axis=1).to_numpy()
     y = np.full(len(frame), np.nan)
     y[read] = rng.normal(0, sigma, read.sum())
-    for design, coefficients in ((layout.fixed, beta), (layout.random, effects)):
-        matrix = with_intercept(design, design.encode(rows[read]))
+    for matrix, coefficients in zip(history.designs(owner[read], rows[read]), (beta, effects)):
         y[read] += np.einsum("jp,jp->j", matrix, coefficients[owner[read]])
 
     columns = _solved(marker, y) | _solved(left.times[-1], end[owner])
