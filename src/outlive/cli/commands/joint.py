@@ -72,4 +72,4 @@ def command(
         ),
     ] = None,
 ) -> None:
-    """Joint models of a repeated marker and an event: shared random effects against latent classes."""
+    """Joint models of a marker and an event: shared random effects against latent classes."""

@@ -94,7 +94,7 @@ def test_a_class_of_one_outlier_never_wins(data):
     outlier = data.assign(y=data["y"] + 4.5 * (data["id"] == data["id"].value_counts().idxmax()))
     table = ol.class_table(data=outlier, classes=4, starts=12, **MODEL)
     assert table.table()["loglik"].is_monotonic_increasing
-    assert all(each.class_probabilities.sum().min() >= 2 for each in table.fits.values())
+    assert all(each.class_probabilities.sum().min() >= 4.5 for each in table.fits.values())
 
 
 def test_the_class_table_chooses_the_true_number(data, fit):

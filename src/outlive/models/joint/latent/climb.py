@@ -14,8 +14,7 @@ from outlive.numerics.optimize import Derivatives, Optimum, maximize
 # A ridge far too weak to move a finite estimate stops an infinite one, with an error of hundreds.
 _RIDGE = 1e-6
 _UNBOUNDED_SE = 30.0  # In units of a parameter's natural scale.
-_FEWEST_SUBJECTS = 2.0  # A class of one subject describes that subject.
-_FEWEST_ON_BOUNDARY = 5.0
+FEWEST_SUBJECTS = 5  # A class of fewer describes those subjects, and no population.
 _SPIKE = 0.02  # A class's events spread over less than this share of everyone's.
 
 
@@ -53,7 +52,7 @@ class Climber:
 
     def __init__(self, model: LatentModel, visits: Visits, centre: FloatArray) -> None:
         self.likelihood = Likelihood(model, visits, centre[model.beta])
-        self.events, self.time = visits.events.T, visits.outcome.time
+        self.visits, self.events, self.time = visits, visits.events.T, visits.outcome.time
         self.centre, self.scale = centre, _scale(model, visits)
 
     def climb(
@@ -95,10 +94,9 @@ class Climber:
             return Summit(model, optimum, Kind.UNFINISHED, unbounded)
         with np.errstate(all="ignore"):
             weights = self.likelihood.posterior(model, optimum.x).probabilities
-        fewest = _FEWEST_ON_BOUNDARY if unbounded.any() else _FEWEST_SUBJECTS
         kind = Kind.BOUNDARY if unbounded.any() else Kind.INTERIOR
         if model.classes > 1 and (
-            not weights.sum(axis=1).min() >= fewest
+            not weights.sum(axis=1).min() >= FEWEST_SUBJECTS - 0.5
             or _has_copies(weights)
             or (not model.proportional and self._has_spike(weights))
         ):

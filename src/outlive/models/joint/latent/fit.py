@@ -18,7 +18,7 @@ from outlive.families.baseline import Baseline
 from outlive.families.registry import choose, get_baseline
 from outlive.models.joint.base import joint_fields
 from outlive.models.joint.latent.classification import classify
-from outlive.models.joint.latent.climb import Summit
+from outlive.models.joint.latent.climb import FEWEST_SUBJECTS, Summit
 from outlive.models.joint.latent.independence import score_tests
 from outlive.models.joint.latent.model import LatentModel
 from outlive.models.joint.latent.predict import by_risk
@@ -34,7 +34,6 @@ from outlive.results.table import Caution
 
 MAX_CLASSES = 10
 MAX_STARTS = 10_000
-_SUBJECTS_PER_CLASS = 5
 _STARTS_IN_A_FOLD = 18
 
 
@@ -142,10 +141,10 @@ def latent_model(
         isinstance(classes, Integral) and 1 <= classes <= MAX_CLASSES
     ):
         raise DataError(f"classes is {classes!r}: give a whole number from 1 to {MAX_CLASSES}.")
-    if visits.n < _SUBJECTS_PER_CLASS * classes:
+    if visits.n < FEWEST_SUBJECTS * classes:
         raise DataError(
             f"{visits.n} subjects are too few for {classes} classes: each needs "
-            f"{_SUBJECTS_PER_CLASS} at the very least."
+            f"{FEWEST_SUBJECTS} at the very least."
         )
     form = choose("class_hazards", class_hazards, ["proportional", "specific"])
     family = get_baseline(baseline)

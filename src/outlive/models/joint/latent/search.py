@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from outlive.data.visits import Visits
 from outlive.errors import ConvergenceError
 from outlive.models.joint.latent.climb import Climber, Kind, Summit
 from outlive.models.joint.latent.model import LatentModel
+from outlive.models.joint.latent.outposts import Outposts
 from outlive.models.joint.latent.starts import Parent, Start
 from outlive.models.joint.mixed import fit_marker, products_of
 from outlive.numerics.arrays import FloatArray
@@ -138,12 +140,14 @@ def _continue(shared: tuple[Climber, LatentModel], optimum: Optimum) -> Summit:
 def _first_starts(
     model: LatentModel, root: Parent, parents: list[Parent], rng: np.random.Generator, count: int
 ) -> list[Start]:
-    """Even splits along each trait for up to half of the starts, and then random ones."""
+    """Even splits along each trait for up to half of the starts, then outposts and random ones."""
     axes = np.eye(root.n_traits)
     planned = [partial(root.bands, model.classes, axis) for axis in axes]
     for parent in parents[:1]:
         planned += [partial(parent.split, g, a, 0.5) for a in axes for g in range(len(parent.rows))]
     starts = [make() for make in planned[: (count + 1) // 2]]
+    for parent in parents[:1]:
+        starts += islice(Outposts(parent).starts(), count * 3 // 10)
     for turn in range(count - len(starts)):
         if turn % 2 or not parents:
             starts.append(root.scatter(model.classes, rng))

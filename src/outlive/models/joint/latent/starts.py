@@ -25,8 +25,8 @@ class Parent:
     """A fit to make starts from."""
 
     def __init__(self, climber: Climber, summit: Summit) -> None:
-        self.model, self.rows = summit.model, summit.rows
-        posterior = climber.likelihood.posterior(self.model, summit.optimum.x)
+        self.model, self.rows, self.visits = summit.model, summit.rows, climber.visits
+        self.posterior = posterior = climber.likelihood.posterior(self.model, summit.optimum.x)
         self.weights = posterior.probabilities
         scores = posterior.beta_scores[:, self.model.specific]
         martingales = np.clip(climber.events - posterior.hazards, -3, 1)
