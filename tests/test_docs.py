@@ -1,7 +1,7 @@
 """Runs the manual's examples.
 
 A page's blocks run in order, in a folder that holds the bundled cohorts as CSV files: `python`
-blocks, and the `outlive` lines of `bash` blocks. A block with `title="name"` is written to that file.
+blocks, and the `outlive` lines of `bash` blocks. A block with `title="name"` becomes that file.
 """
 
 import re

@@ -96,3 +96,12 @@ def test_a_folder_gets_everything_but_ids(effects, tmp_path):
 def test_a_format_that_does_not_fit_is_refused(effects, tmp_path, name, message):
     with pytest.raises(ol.DataError, match=message):
         ol.export(effects, tmp_path / name)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_or_unprintable_label_spoils_no_figure(effects, tmp_path):
+    effects.index = [f"{'long ' * 60}\x01[T.{level}]" for level in range(len(effects))]
+    (path,) = ol.export(
+        ol.plot.forest(effects, Canvas(layout="constrained").add_subplot()), tmp_path / "f.svg"
+    )
+    assert "[T.8]" in "".join(ElementTree.parse(path).getroot().itertext())

@@ -1,6 +1,7 @@
 """Estimates with their intervals, one to a row."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from outlive.errors import DataError
-from outlive.plot.style import COLOURS, GREY, SIZE, axes, figure
+from outlive.plot.style import COLOURS, GREY, SIZE, axes, figure, short
 from outlive.results.fit import Fit
+from outlive.results.result import Result
 from outlive.results.table import format_value
 
 _RATIOS = ("hazard_ratio", "time_ratio", "odds_ratio", "ratio")
@@ -52,12 +54,15 @@ def forest(
 
 def effects(result: Fit | pd.DataFrame) -> pd.DataFrame:
     """The estimate, `lower` and `upper` of each term but the intercept."""
-    table = result.table() if hasattr(type(result), "table") else result
+    table: Any = result
+    if isinstance(result, Result):
+        # A joint fit's `table()` also has variances and baselines, which are no effects.
+        ratios = getattr(result, "ratio", None) is None and hasattr(result, "hazard_ratios")
+        table = getattr(result, "hazard_ratios" if ratios else "table", lambda: None)()
     columns = list(table.columns) if isinstance(table, pd.DataFrame) else []
     estimate = next((name for name in _ESTIMATES if name in columns), None)
     if estimate is None or not {"lower", "upper"} <= set(columns):
         raise DataError("A forest plot takes a fit, or a table with estimate, lower and upper.")
-    assert isinstance(table, pd.DataFrame)
     rows = [term not in ("Intercept", "(Intercept)") for term in table.index]
     return table.loc[rows, [estimate, "lower", "upper"]]
 
@@ -91,7 +96,7 @@ def interval_rows(
         ax.axvline(reference, color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
     ax.hlines(rows, *np.clip(values[1:], *ax.get_xlim()), color=COLOURS[0])
     ax.plot(np.where(drawable[0], values[0], np.nan), rows, "s", color=COLOURS[0])
-    ax.set_yticks(rows, [str(label) for label in labels])
+    ax.set_yticks(rows, [short(label) for label in labels])
     numbers = ax.secondary_yaxis("right")
     numbers.set_yticks(rows, ["{} ({} to {})".format(*map(format_value, row)) for row in values.T])
     for side, part in (("left", ax), ("right", numbers)):

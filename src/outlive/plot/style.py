@@ -83,6 +83,12 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": colour(index), "linestyle": ("-", "--", ":", "-.")[index // len(COLOURS) % 4]}
 
 
+def short(label: object, most: int = 48) -> str:
+    """A label that leaves room for the plot. Its end, which names the level, is kept."""
+    text, half = " ".join(str(label).split()), most // 2
+    return text if len(text) <= most else f"{text[: half - 1]}…{text[-half:]}"
+
+
 def legend(ax: Axes, **options: Any) -> None:
     """A legend of all that has a label. Matplotlib's own leaves out a level called `_a`."""
     unnamed = ("_child", "_nolegend_", "_container")
@@ -94,7 +100,7 @@ def legend(ax: Axes, **options: Any) -> None:
         options = {"loc": "upper left", "bbox_to_anchor": Bbox.from_bounds(1, 0, 0, 1)} | options
     box = ax.legend(shown, [" "] * len(shown), **options)
     for text, one in zip(box.get_texts(), shown):
-        text.set_text(one.get_label())
+        text.set_text(short(one.get_label()))
 
 
 def keep_text_plain(ax: Axes) -> None:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure as Canvas
 
 from outlive.plot.style import SIZE, journal_style, keep_text_plain
 from outlive.reporting.document import Figure
+from outlive.reporting.formats.cells import printable
 
 # Without a date, the same figure is the same file.
 _METADATA: dict[str, dict[str, str | None]] = {
@@ -34,7 +35,7 @@ def image(canvas: Canvas, kind: str) -> bytes:
         if kind == "svg":  # Its text is set by the viewer, in the viewer's fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing")
         canvas.savefig(buffer, format=kind, dpi=300, metadata=_METADATA[kind])
-    return buffer.getvalue()
+    return printable(buffer.getvalue().decode()).encode() if kind == "svg" else buffer.getvalue()
 
 
 def inline_svg(figure: Figure) -> str:
@@ -47,4 +48,6 @@ def inline_svg(figure: Figure) -> str:
 def _shorter_tag(match: re.Match[str]) -> str:
     tag = re.sub(r'^<g id="[^"]*"', "<g", match[0])
     tag = re.sub(r' xmlns(:\w+)?="[^"]*"', "", tag)
-    return re.sub(r"\s+", " ", re.sub(r"(\.\d\d)\d+", r"\1", tag))
+    if tag.startswith(("<path", "<use")):  # A hundredth of a point is finer than any printer.
+        tag = re.sub(r"(\.\d\d)\d+", r"\1", tag)
+    return re.sub(r"\s+", " ", tag)

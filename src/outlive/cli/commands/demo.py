@@ -21,7 +21,7 @@ def command(
     ] = Path("outlive-demo"),
     jobs: options.Jobs = None,
 ) -> None:
-    """Run the four studies on bundled public cohorts.
+    """Run the four studies on bundled cohorts.
 
     Each leaves its report and its study file, which you can change for your own data.
     """
