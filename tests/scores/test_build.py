@@ -195,3 +195,14 @@ def test_a_cluster_gives_the_same_numbers(simulated):
     ):
         spread = quick(data, bootstrap=8, impute=2)
     assert spread.to_dict() == quick(data, bootstrap=8, impute=2).to_dict()
+
+
+@pytest.mark.parametrize("method", ["joint", "stepwise"])
+def test_a_rare_level_has_no_item_of_its_own(simulated, method):
+    data = simulated(1500)
+    data["stage"] = data.stage.replace({"I": "mild", "II": "mild"}).mask(data.index < 4, "rare")
+    data.loc[data.stage == "mild", "time"] *= 2
+    built = quick(data, "Surv(time, status) ~ stage + age", method=method)
+    assert "stage" in built.score.by_variable
+    assert built.item_table["patients"].between(0.04, 0.96).all()
+    assert built.score.totals[0] == 0

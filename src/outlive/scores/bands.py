@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from outlive.numerics.arrays import FloatArray, IntArray
-from outlive.scores.item import YES_NO, Item, Variable, level_name, number_text
+from outlive.scores.item import Item, Variable, level_name, number_text
 
 OTHER = "any other"
 
@@ -21,7 +21,7 @@ def category_points(items: Sequence[Item]) -> dict[str, int]:
     named = dict.fromkeys(level_name(item.threshold) for item in items)
     levels = items[0].levels or (*named, OTHER)
     points = points_for(items, Variable("", np.arange(len(levels), dtype=float), levels))
-    return dict(zip(("no", "yes") if levels == YES_NO else levels, points.tolist()))
+    return dict(zip(("no", "yes") if items[0].is_yes_no else levels, points.tolist()))
 
 
 def cutoff_points(items: Sequence[Item], sex: str | None) -> tuple[FloatArray, IntArray]:

@@ -20,7 +20,7 @@ from outlive.data.outcome import LeftSide
 from outlive.errors import DataError
 from outlive.models.imputation import Imputer
 from outlive.numerics.arrays import IntArray
-from outlive.scores.item import YES_NO, Variable, level_name
+from outlive.scores.item import SEX_NAMES, YES_NO, Variable, level_name
 from outlive.scores.outcomes import Causes, Outcomes
 from outlive.scores.reading import check_values
 from outlive.scores.search.problem import Patients
@@ -61,7 +61,7 @@ def candidate_columns(formula: str, frame: pd.DataFrame) -> dict[str, bool]:
 def read_candidate(column: pd.Series, as_factor: bool, unit: str | None) -> Variable:
     """A column as a measurement, a yes/no variable or a category."""
     name = str(column.name)
-    if not as_factor and holds_numbers(column):
+    if not (as_factor or name.casefold() in SEX_NAMES) and holds_numbers(column):
         variable = Variable(name, to_numbers(column))
         check_values(variable, column, unit)
         yes_no = np.isin(variable.values[~np.isnan(variable.values)], (0, 1)).all()
@@ -132,7 +132,8 @@ class Derivation:
 
         def filled(one: Variable) -> Variable:
             source = np.concatenate([draw.get(one.name, rows) for draw in donors])
-            return replace(one, values=one.values[source])
+            recorded = float(np.mean(~np.isnan(one.values[rows])))
+            return replace(one, values=one.values[source], recorded=recorded)
 
         candidates = {name: filled(one) for name, one in self.recorded.candidates.items()}
         sex = self.recorded.sex and filled(self.recorded.sex)

@@ -15,15 +15,20 @@ from outlive.scores.units import convert_threshold
 SYMBOLS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
 COMPLEMENT = {">": "<=", ">=": "<", "<": ">=", "<=": ">", "==": "!=", "!=": "=="}
 YES_NO = ("0", "1")
+SEX_NAMES = ("sex", "gender")
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """Patients' values, NaN where missing. Those of a category are positions in `levels`."""
+    """Patients' values, NaN where missing. Those of a category are positions in `levels`.
+
+    `recorded` is the share of them that was not imputed.
+    """
 
     name: str
     values: FloatArray
     levels: tuple[str, ...] | None = None
+    recorded: float = 1.0
 
 
 @savable
@@ -74,6 +79,11 @@ class Item:
         return self.op in ("==", "!=")
 
     @property
+    def is_yes_no(self) -> bool:
+        """Whether 1 and 0 mean yes and no, which they do not as codes for sex."""
+        return self.levels == YES_NO and self.variable.casefold() not in SEX_NAMES
+
+    @property
     def by_sex(self) -> bool:
         """Whether the threshold depends on sex."""
         return isinstance(self.threshold, Mapping)
@@ -90,7 +100,7 @@ class Item:
         """The condition as the card prints it, such as "< 135 mmol/L"."""
         if self.is_category:
             level = level_name(self.threshold)
-            if self.levels == YES_NO:
+            if self.is_yes_no:
                 return "yes" if (level == "1") == (self.op == "==") else "no"
             return level if self.op == "==" else f"not {level}"
         unit = f" {self.unit}" if self.unit else ""

@@ -58,9 +58,11 @@ class SvmCheck(Result):
         shown = table[["trained", "tested"]].assign(**{k: spans(table, k, ".0%") for k in RATES})
         shown = shown.join(table[["guess", *["gamma", "C"] * self.tuned]])
         settings = f"gamma {table['gamma'].iloc[0]:g} and C {table['C'].iloc[0]:g}"
+        if self.tuned:
+            settings = f"tuned by {FOLDS}-fold cross-validation"
         note = (
-            f"An RBF kernel, {f'tuned by {FOLDS}-fold cross-validation' if self.tuned else settings}"
-            f", judged on patients held out of training; {LEVEL:.0%} intervals. Patients censored "
+            f"An RBF kernel, {settings}, "
+            f"judged on patients held out of training; {LEVEL:.0%} intervals. Patients censored "
             "before a horizon are left out, and the rest weighted to stand for them. 'guess' is "
             "the accuracy of always naming the commoner outcome."
         )

@@ -36,6 +36,8 @@ def additive_effects(ladders: Sequence[Ladder], residuals: HorizonResiduals) -> 
     bands = np.array([ladder.bands for ladder in ladders])
     layers = np.zeros((len(ladders), 2, shapes.shape[2]))
     log_hazard = np.zeros(bands.shape[1])
+    # Imputed values repeat the chance patterns of the recorded ones, and add no evidence.
+    trust = np.array([ladder.candidate.recorded for ladder in ladders])
     size_shares = SIZE_SHARES
     for sweep in range(SWEEPS):
         residual, expected = residuals(log_hazard)
@@ -43,7 +45,7 @@ def additive_effects(ladders: Sequence[Ladder], residuals: HorizonResiduals) -> 
         # Short first steps leave a shared signal to be divided fairly among correlated variables.
         pace = min(0.3 + 0.15 * sweep, 1.0)
         state = (layers, log_hazard, residual, expected, counts)
-        _sweep(bands, shapes, extent, shares, SIZES**2, size_shares, pace, *state)
+        _sweep(bands, shapes, extent, shares, trust, SIZES**2, size_shares, pace, *state)
         size_shares = (counts + PRIOR_VARIABLES * SIZE_SHARES) / (len(ladders) + PRIOR_VARIABLES)
     return np.take_along_axis(layers.sum(axis=1), bands, axis=1)
 
@@ -73,6 +75,7 @@ def _sweep(
     shapes: FloatArray,
     extent: IntArray,
     shares: FloatArray,
+    trust: FloatArray,
     variances: FloatArray,
     size_shares: FloatArray,
     pace: float,
@@ -108,6 +111,7 @@ def _sweep(
                     value = shapes[j, s, b] - centre
                     slope += value * (score[b] + weight[b] * effect[b])
                     information += value * value * weight[b]
+                slope, information = slope * trust[j], information * trust[j]
                 for k in range(n_sizes):
                     mean[s, k] = slope * variances[k] / (1 + variances[k] * information)
                     evidence[s, k] = (slope * mean[s, k] - np.log1p(variances[k] * information)) / 2

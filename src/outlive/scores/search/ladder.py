@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import kl_div
 
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
@@ -38,19 +39,25 @@ class Ladder:
         return np.bincount(self.bands, values, len(self.steps)) @ self.steps
 
     def log_rank(self, residual: FloatArray, expected: FloatArray) -> FloatArray:
-        """Each step's log-rank z, positive where those who satisfy it fare worse."""
-        inside = self.totals(expected)
-        variance = inside * (1 - inside / max(expected.sum(), 1e-300))
-        return self.totals(residual) / np.sqrt(np.maximum(variance, 1e-9))
+        """Each step's log-rank z, positive where those who satisfy it fare worse.
+
+        It is the root of the deviance, as the usual statistic favours small groups at high risk.
+        """
+        excess, inside = self.totals(residual), self.totals(expected)
+        sides = np.maximum([inside, expected.sum() - inside], 1e-9)
+        observed = np.maximum(sides + np.array([excess, -excess]), 0)
+        return np.sign(excess) * np.sqrt(2 * np.maximum(kl_div(observed, sides).sum(axis=0), 0))
 
     def items(self, points: IntArray) -> list[Item]:
         """The items for points on each step. Negative points go to the complement, as positive."""
         name, levels = self.candidate.name, self.candidate.levels
-        if levels is not None:
-            earned = (self.steps @ points).astype(int)
+        earned = (self.steps @ points).astype(int)
+        earned -= earned.min()
+        # A rare level gets no item of its own: it scores as "not" another.
+        if levels is not None and (len(levels) == 2 or not earned[~self.steps.any(axis=1)].any()):
             return [
                 Item(variable=name, op="==", threshold=level, points=worth, levels=levels)
-                for level, worth in zip(levels, (earned - earned.min()).tolist())
+                for level, worth in zip(levels, earned.tolist())
                 if worth
             ]
         return [
@@ -59,6 +66,7 @@ class Ladder:
                 op=self.op if worth > 0 else COMPLEMENT[self.op],
                 threshold=threshold,
                 points=abs(worth),
+                levels=levels,
             )
             for threshold, worth in zip(self.thresholds, points.tolist())
             if worth
