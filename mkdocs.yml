@@ -39,8 +39,17 @@ markdown_extensions:
 nav:
   - index.md
   - Tutorials:
+      - cox.md
+      - competing-risks.md
       - frailty.md
+      - joint-models.md
+      - latent-classes.md
       - scores.md
+  - The classical toolkit:
+      - curves.md
+      - aft.md
+      - metrics.md
+      - contrasts.md
   - Using outlive:
       - data.md
       - missing-values.md

@@ -16,7 +16,7 @@ from outlive.data.visits import Visits, prepare_visits
 from outlive.errors import ConvergenceError, DataError
 from outlive.families.baseline import Baseline
 from outlive.families.registry import choose, get_baseline
-from outlive.models.joint.base import joint_fields
+from outlive.models.joint.base import clock_caution, joint_fields
 from outlive.models.joint.latent.classification import classify
 from outlive.models.joint.latent.climb import FEWEST_SUBJECTS, Summit
 from outlive.models.joint.latent.independence import score_tests
@@ -200,7 +200,8 @@ def finish(search: Search, found: Found) -> LatentFit:
         n_starts=found.n_starts,
         n_at_best=reached,
         maxima=_maxima(found),
-        cautions=singular_caution(visits, summit.rows[0, model.variance])
+        cautions=clock_caution(visits)
+        + singular_caution(visits, summit.rows[0, model.variance])
         + tuple(_cautions(summit, names, reached, probabilities.sum(axis=1).min())),
     )
 
