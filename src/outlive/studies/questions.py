@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from outlive.workflow.contrast import Contrast
 
 Value = bool | float | str
-_POINTS = 61
 
 
 class Comparison(BaseModel):
@@ -45,13 +44,14 @@ class Questions(BaseModel):
         if not (self.anova or self.effect or self.contrast):
             return findings
         from outlive.reporting.contrasts import figures
-        from outlive.workflow.anova import anova
+        from outlive.workflow.anova import TITLE, anova
         from outlive.workflow.contrast import contrast
 
         fit = findings.result
         if not isinstance(fit, Fit):
             raise DataError("anova, effect and contrast are for studies that fit a model.")
-        items: list[Item] = [*anova(fit).summary()[1:]] if self.anova else []
+        tested = any(table.title == TITLE for table in findings.document.tables)
+        items: list[Item] = [*anova(fit).summary()[1:]] if self.anova and not tested else []
         contrasts = [contrast(fit, one.profile, one.reference) for one in self.contrast]
         for found in contrasts + [_effect(fit, name, frame) for name in self.effect]:
             items += [*found.summary()[1:], *figures(found)]
@@ -66,6 +66,7 @@ def _effect(fit: Fit, name: str, frame: pd.DataFrame) -> "Contrast":
     """A measurement over its central 95%, against its median; a factor against its commonest."""
     from outlive.data.columns import find_column, holds_numbers, quoted, to_numbers
     from outlive.data.expression import parse
+    from outlive.evaluation.step_curves import round_times
     from outlive.workflow.contrast import contrast
     from outlive.workflow.effects import members, parts_of
 
@@ -94,7 +95,10 @@ def _effect(fit: Fit, name: str, frame: pd.DataFrame) -> "Contrast":
         if variable in factors or not holds_numbers(column) or column.nunique() <= 2:
             usual = column.mode().iloc[0]
             return [level for level in column.sort_values().unique() if level != usual], usual
-        low, median, high = np.quantile(to_numbers(column), [0.025, 0.5, 0.975])
-        return list(np.linspace(low, high, _POINTS)), float(f"{median:.3g}")
+        least, low, median, high, most = np.quantile(to_numbers(column), [0, 0.025, 0.5, 0.975, 1])
+        low, high = (low, high) if low < high else (least, most)
+        step = np.diff(round_times(high - low)[:2]).item() / 10
+        grid = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
+        return list(grid), float(np.round(median, 1 - int(np.floor(np.log10(step)))))
 
     return contrast(fit, {name: values_of(name)[0]}, {v: values_of(v)[1] for v in involved})

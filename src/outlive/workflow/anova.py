@@ -19,6 +19,7 @@ from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.workflow.effects import estimates, members, parts_of, pooled, spline_knots
 
+TITLE = "Tests of terms"
 _WITH_INTERACTIONS, _NONLINEAR = " and its interactions", ", departure from a line"
 _SEARCH_ERROR = 1e-3
 
@@ -39,7 +40,7 @@ class Anova(Result):
 
     @property
     def title(self) -> str:
-        return f"Tests of terms: {self.model}"
+        return f"{TITLE}: {self.model}"
 
     def table(self) -> pd.DataFrame:
         """`tests`."""
@@ -51,7 +52,7 @@ class Anova(Result):
     def summary(self) -> list[Block]:
         headings = {"wald": "Wald χ²", "wald_p_value": "p", "likelihood_ratio": "LR χ²"}
         formats = {"wald": ".2f", "likelihood_ratio": ".2f", "wald_p_value": "p"}
-        table = Table(self.tests, "Tests of terms", self.note, formats, headings)
+        table = Table(self.tests, TITLE, self.note, formats, headings)
         return [self.formula, *self.cautions, table]
 
 

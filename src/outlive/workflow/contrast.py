@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.workflow.effects import Part, estimates, members, parts_of, pooled, spline_knots
 
-Profiles = Mapping[str, Any] | pd.Series | pd.DataFrame
+Profiles: TypeAlias = Mapping[str, Any] | pd.Series | pd.DataFrame
 """Covariate values by name, for one patient or for several."""
 
 _MOST_SHOWN = 12

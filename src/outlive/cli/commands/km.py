@@ -8,7 +8,7 @@ from outlive.cli import options
 from outlive.cli.study import study_command
 
 
-@study_command("km", without=["impute", "seed", "jobs", "scheduler"])
+@study_command("km", without=["impute", "seed", "jobs", "scheduler", "anova", "effect"])
 def command(
     data: options.DataFile,
     formula: options.Formula,
