@@ -40,6 +40,7 @@ UNTIDY = {
     "title in cells": "Cohort;;;;\nRows;4;;;\n;;;;\n" + EUROPEAN,
     "title on two lines": '"Cohort\nof May",,,,\n' + CLEAN,
     "group names": "who,what,what,what,where\n" + CLEAN,
+    "units": CLEAN.replace("\n", "\n,days,-,kg/m2,\n", 1),
     "empty rows": CLEAN.replace("\n008", "\n\n,,,,\n  \n008") + ",,,,\n\n",
     "closing note": CLEAN + "\n(4 rows affected)\n",
     "closing note in cells": CLEAN + "Source: the registry,,,,\n",
@@ -73,6 +74,15 @@ def test_an_untidy_file_gives_the_clean_table(file, kind):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_encodings(file, encoding):
     pd.testing.assert_frame_equal(ol.read(file(EUROPEAN, encoding)), pd.DataFrame(EXPECTED))
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Größe", "cp1252"), ("Créatinine (µmol/L)", "cp1252"), ("возраст", "cp1251"), ("é", "utf-8")],
+)
+def test_one_accented_name_among_many_numbers(file, kidney, name, encoding):
+    text = kidney.rename(columns={"age": name}).to_csv(index=False)
+    assert ol.read(file(text, encoding)).columns[3] == name
 
 
 def test_a_stated_encoding_is_used_and_checked(file):

@@ -287,7 +287,9 @@ def _finite(values: FloatArray, expression: Expression, index: pd.Index) -> Floa
             index,
             np.asarray(~finite.reshape(len(index), -1).all(axis=1)),
             f"'{expression.text}' is infinite or undefined",
-            "Correct those values; for the logarithm of a count that can be 0, use log1p().",
+            "Correct those values."
+            + " For the logarithm of a count that can be 0, use log1p()."
+            * (expression.function == "log"),
         )
     return values
 

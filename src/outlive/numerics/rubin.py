@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc, stdtrit
+from scipy.special import fdtrc, ndtri, stdtrit
 
 from outlive.numerics.arrays import FloatArray
 
@@ -81,8 +81,8 @@ def pool_limits(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Pool quantities between 0 and `highest`, each given as (estimate, lower, upper).
 
-    On each side, the square of the mean margin and that of the margin between imputations are
-    added. So a lopsided interval stays lopsided, and is unchanged if the imputations agree.
+    Each side's mean margin stands for a standard error in Rubin's rules. So a lopsided interval
+    stays lopsided, and is unchanged if the imputations agree.
     """
     m, first, sums = 0, np.zeros(0), np.zeros(1)
     with np.errstate(invalid="ignore"):
@@ -93,6 +93,15 @@ def pool_limits(
         shift, square, lower, upper = sums / m
         mean = first + shift
         between = np.maximum(square - shift**2, 0) * m / (m - 1)
-        added = stdtrit(m - 1, (1 + level) / 2) ** 2 * (1 + 1 / m) * between
-        below, above = (np.sqrt((limit - mean) ** 2 + added) for limit in (lower, upper))
+        added = (1 + 1 / m) * between
+        below, above = (_widened(limit - mean, added, m, level) for limit in (lower, upper))
         return mean, np.maximum(mean - below, 0), np.minimum(mean + above, highest)
+
+
+def _widened(margin: FloatArray, added: FloatArray, m: int, level: float) -> FloatArray:
+    probability = (1 + level) / 2
+    total = (margin / ndtri(probability)) ** 2 + added
+    # Student's quantile is slow for a million patients, and smooth in the share that is added.
+    shares = np.linspace(0, 1, 257)
+    quantiles = np.append(ndtri(probability), stdtrit((m - 1) / shares[1:] ** 2, probability))
+    return np.interp(added / np.where(total > 0, total, 1), shares, quantiles) * np.sqrt(total)

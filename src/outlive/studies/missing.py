@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from outlive.data.columns import find_column, listed
+from outlive.data.columns import find_column, listed, quoted
 from outlive.data.missing import Needs, count_missing
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray
@@ -190,6 +190,8 @@ def check_missing(
         codes = pd.factorize(find_column(frame, subject), use_na_sentinel=False)[0]
         where = {name: np.bincount(codes, ~rows) == 0 for name, rows in where.items()}
         events, unit = np.bincount(codes, events) > 0, "subjects"
+    if empty := [name for name, rows in where.items() if rows.all()]:
+        raise DataError(f"No row has a value for {quoted(empty)}: fill it in, or leave it out.")
     fixed = {*needs.left.variables, *filter(None, [cluster, subject])}
     options: dict[str, Any] = {"causes": causes, "cluster": cluster, "subject": subject}
     options |= {"auxiliary": [*auxiliary, *keep], "n_jobs": n_jobs}

@@ -121,9 +121,9 @@ class PooledFit(Fit):
             "headings": {**effects.headings, "fmi": "FMI"},
         }
         return [
-            f"{self.formula}\n{self.sample.describe()}",
+            self.fits[0].summary()[0],  # The formula and the rows used, in that model's words.
             *self.cautions,
-            replace(effects, **shown),
+            *([replace(effects, **shown)] if len(self.coef) else []),
             *([self._frailty_table()] if frail else []),
         ]
 
@@ -212,6 +212,8 @@ def _obstacle(one: Fit, other: Fit) -> str | None:
         return "their terms differ. Fit one formula to every table."
     if one.n != other.n or one.sample.fingerprint != other.sample.fingerprint:
         return "they were fitted to different rows or outcomes. Give each fit a whole table."
+    if hasattr(one, "class_probabilities") and not _same_classes(one, other):
+        return "their classes are not the same groups of patients. Try fewer classes."
     for mine, theirs in zip(one.design.covariates, other.design.covariates):
         if mine.state != theirs.state:
             return (
@@ -220,6 +222,13 @@ def _obstacle(one: Fit, other: Fit) -> str | None:
                 "lower_bound=20, upper_bound=90)."
             )
     return None
+
+
+def _same_classes(one: Any, other: Any) -> bool:
+    """Whether each latent class is most like the class of the same number in the other fit."""
+    mine, theirs = one.class_probabilities.to_numpy(), other.class_probabilities.to_numpy()
+    distance = np.abs(mine[:, :, None] - theirs[:, None, :]).sum(axis=0)
+    return bool((distance.argmin(axis=1) == np.arange(len(distance))).all())
 
 
 def _shared_cautions(fits: Sequence[Fit]) -> list[Caution]:

@@ -26,6 +26,7 @@ from outlive.errors import DataError
 
 _DELIMITERS = ",;\t|"
 _SNIFFED_CHARACTERS = 20_000
+_DETECTED_BYTES = 200_000
 
 
 def read_delimited(path: Path, encoding: str | None) -> Cells:
@@ -48,12 +49,7 @@ def read_delimited(path: Path, encoding: str | None) -> Cells:
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
     if encoding is None and raw.isascii() and b"\0" not in raw:
         return raw
-    if encoding is None:
-        import chardet
-
-        encoding = chardet.detect(raw, max_bytes=len(raw), prefer_superset=True)["encoding"]
-        # A few NULs left by a fixed-width export make ASCII look binary.
-        encoding = encoding or ("utf-8" if raw.count(b"\0") * 20 < len(raw) else None)
+    encoding = encoding or _detected(raw)
     if encoding is None:
         raise DataError("it is not a text file. Save the table as CSV or Excel.")
     try:
@@ -65,6 +61,21 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
             f"it is not text in the {encoding} encoding. Name its encoding with encoding= "
             "(--encoding on the command line), or save it as CSV in UTF-8."
         ) from None
+
+
+def _detected(raw: bytes) -> str | None:
+    import chardet
+
+    sample = raw[:_DETECTED_BYTES]
+    if sample.count(b"\0") * 20 < len(sample) and not raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        # Among thousands of digits, chardet takes a few accents for Chinese: show it the words.
+        first = max(int(np.argmax(np.frombuffer(raw, np.uint8) > 127)) - 200, 0)
+        cells = re.split(rb'[,;\t\r\n\0"]', raw[first : first + _DETECTED_BYTES])
+        whole = cells[:-1] if first + _DETECTED_BYTES < len(raw) else cells
+        words = dict.fromkeys(cell for cell in whole if not cell.isascii())
+        sample = b" ".join([*words, b"data"])
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"]
 
 
 def _delimiter(raw: bytes) -> str:

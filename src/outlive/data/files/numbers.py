@@ -38,7 +38,7 @@ def decimal_marks(
     for k, (marks, example) in found.items():
         if len(marks) < 2:
             chosen[k] = marks or "."
-        elif len(proven) == 1:
+        elif proven == {"."} or (proven == {","} and (delimiter != "," or "," in example)):
             (chosen[k],) = proven
         elif not proven and "," not in example and delimiter != ";":
             chosen[k] = "."

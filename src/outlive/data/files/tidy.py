@@ -31,6 +31,9 @@ def typed_table(cells: Cells, decimal: str | None, na: Sequence[str]) -> pd.Data
             used |= present(column, (), ("",)).is_valid().to_numpy(zero_copy_only=False)
             used |= ~np.isnan(cells.numbers.get(place, np.nan))
 
+    if used.sum() > 2 and _holds_units(cells, text, marks, first := int(used.argmax())):
+        used[first] = False
+
     def build() -> pd.DataFrame:
         rows = slice(None) if used.all() else used
         columns = {}
@@ -94,6 +97,18 @@ def _typed(text: pa.Array, mark: str | None, stored: FloatArray | None) -> pd.Se
         truth = words.map({word: word.casefold() == "true" for word in distinct})
         return truth.astype("boolean" if text.null_count else bool)
     return words
+
+
+def _holds_units(cells: Cells, text: list[pa.Array], marks: list[str | None], row: int) -> bool:
+    """Whether a row has words, such as "mg/dL", above columns of numbers, and nothing else."""
+    words = {place: word for place, column in enumerate(text) if (word := column[row].as_py())}
+    numeric = {place for place in words if marks[place] or place in cells.numbers}
+    if not numeric or any(not np.isnan(stored[row]) for stored in cells.numbers.values()):
+        return False
+    return not any(
+        re.match(r"[-+<>.,]?\d" if place in numeric else r"\w", word)
+        for place, word in words.items()
+    )
 
 
 def _ends_in_totals(frame: pd.DataFrame) -> bool:
