@@ -71,7 +71,7 @@ def test_robust_errors_are_the_infinitesimal_jackknife():
 
 
 def test_errors_agree_with_a_bootstrap(pbc):
-    """The model's own errors agree on the whole; robust ones also where the model fits less well."""
+    """The model's own errors agree on the whole, and robust ones also where it fits less well."""
     formula, new, rng = "Surv(futime, status) ~ age + log(bili)", pbc[:60], np.random.default_rng(0)
     samples = (pbc.iloc[rng.integers(len(pbc), size=len(pbc))] for _ in range(250))
     risks = [ol.cox(formula, one, causes=[1, 2]).predict_risk(new, TIMES[1:], 2) for one in samples]

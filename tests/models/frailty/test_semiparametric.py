@@ -191,6 +191,11 @@ def test_saved_model_predicts_the_same(kidney, tmp_path):
     assert repr(loaded) == repr(fit)
     curves = [model.survival_curves(kidney, [0, 40, 200]).table() for model in (fit, loaded)]
     pd.testing.assert_frame_equal(*curves)
+    with_ids = ol.load(ol.save(fit, tmp_path / "model.json", include_ids=True))
+    known = with_ids.survival_curves(kidney, [40], conditional=True)
+    assert_allclose(known.estimate, fit.predict_survival(kidney, [40], conditional=True))
+    assert known.lower.isna().all().all()
+    assert "no intervals" in known.label
 
 
 def test_simulated_times_follow_the_marginal_survival(kidney):

@@ -17,7 +17,7 @@ from outlive.results.table import Block, Caution
 from outlive.savable import savable
 
 _FEW_CLUSTERS = 20
-NO_INTERVALS = " (no intervals: robust ones need the rows, which a saved model does not hold)"
+NO_INTERVALS = " (no intervals: these need the rows, which a saved model does not hold)"
 
 
 @savable

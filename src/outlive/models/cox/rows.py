@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from outlive.data.cohort import Cohort, Outcome
 from outlive.errors import DataError
+from outlive.evaluation.deviance import deviance_residuals
 from outlive.evaluation.partial_likelihood import CoxEstimate, CoxState, PartialLikelihood, Ties
 from outlive.numerics.arrays import FloatArray, IntArray, row_dot
 
@@ -141,7 +141,7 @@ class CoxRows:
         event, expected = self.data.outcome.event, self.state.expected
         values = expected if kind == "cox_snell" else event - expected
         if kind == "deviance":
-            values = np.sign(values) * np.sqrt(np.abs(2 * (values + xlogy(event, expected))))
+            values = deviance_residuals(event, expected)
         return self.data.unsorted(values)
 
     def schoenfeld(self, scaled: bool) -> tuple[FloatArray, FloatArray]:

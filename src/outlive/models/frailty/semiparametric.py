@@ -81,7 +81,13 @@ class _Profile:
 
     def __call__(self, v: float) -> float:
         fixed = np.arange(len(self.peak)) == len(self.peak) - 1
-        return self.search.climb(self.likelihood, np.append(self.peak[:-1], v), fixed).value
+        while True:
+            found = self.search.climb(self.likelihood, np.append(self.peak[:-1], v), fixed)
+            if found.converged or abs(v - self.peak[-1]) < 1e-6:
+                return found.value
+            # Under a very heavy tail the jumps outrun floating point. The height nearer the peak
+            # is no lower, so an interval can only be the wider for it.
+            v += (self.peak[-1] - v) / 4
 
 
 def fit_semiparametric(problem: Problem, law: FrailtyLaw) -> SemiparametricFrailtyFit:

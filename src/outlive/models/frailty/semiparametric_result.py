@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from outlive.data.read import DataSource, as_frame
 from outlive.models.cox.baseline import by_stratum
+from outlive.models.cox.partial import NO_INTERVALS
 from outlive.models.frailty.result import FrailtyFit
 from outlive.models.frailty.semiparametric_baseline import JumpHazard, Solution
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
@@ -95,8 +96,9 @@ class SemiparametricFrailtyFit(FrailtyFit):
     ) -> Curves:
         """`predict_survival` with intervals, by the delta method on the log-log scale."""
         frame, at = as_frame(new), check_times(times)
-        hazard, se = self._predict(frame, at, conditional, errors=True)
-        label = self.prediction_label("Survival", conditional)
+        errors = not (conditional and self.frailty_parameter and self.solution is None)
+        hazard, se = self._predict(frame, at, conditional, errors)
+        label = self.prediction_label("Survival", conditional) + ("" if errors else NO_INTERVALS)
         return Curves.from_arrays(survival_limits(hazard, se, level), frame.index, at, label, level)
 
     def draw_times(self, data: pd.DataFrame, rng: np.random.Generator) -> FloatArray:
@@ -142,7 +144,7 @@ class SemiparametricFrailtyFit(FrailtyFit):
         tilt = self.tilt(stand_in, clusters, size)
         hazard = np.where(idle, exposure, np.maximum(-tilt.log_survival, 0))
         if not errors:
-            return np.array([hazard, hazard])
+            return np.array([hazard, hazard * np.nan])
         gradient = risk * baseline.read(baseline.gradient, stratum, times)[time].T
         gradient[:-1] += exposure * (x - baseline.centre)[patient].T
         gradient = tilt.mean * gradient - tilt.log_survival_gradient[:-1]
