@@ -1,5 +1,7 @@
 """Figures of frailty models."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -16,6 +18,9 @@ from outlive.plot.style import COLOURS, GREY, LIGHT, SIZE, axes, colour, figure,
 from outlive.plot.thin import curve, evenly
 from outlive.results.fit import from_rows
 from outlive.workflow.rank_frailty import FrailtyRanking
+
+if TYPE_CHECKING:
+    from outlive.models.bayes.result import BayesFit
 
 _MARKERS = "osD^v"
 _MOST_CLUSTERS, _MOST_LABELS = 300, 60
@@ -60,19 +65,23 @@ def ranking_size(n_rows: int) -> tuple[float, float]:
 
 
 @figure
-def frailties(fit: FrailtyFit, ax: Axes | None = None, *, include_ids: bool = False) -> Axes:
+def frailties(
+    fit: "FrailtyFit | BayesFit", ax: Axes | None = None, *, include_ids: bool = False
+) -> Axes:
     """Each cluster's predicted frailty with its 95% interval, in order. Ids show only if asked."""
     if not getattr(fit, "has_frailty", False):
-        raise DataError("Give a fit from ol.frailty that has a frailty.")
+        raise DataError("Give a fit from ol.frailty or ol.bayes_aft that has a frailty.")
     table = fit.frailty_table().sort_values("frailty")
     ranks = evenly(len(table), _MOST_CLUSTERS) + 1
     shown = table.iloc[ranks - 1]
     ax = axes(ax)
-    ax.set_yscale("log")
-    ax.axhline(1, color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
+    additive = getattr(fit, "frailty", None) == "gaussian"
+    ax.set_yscale("linear" if additive else "log")
+    ax.axhline(0 if additive else 1, color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
     ax.vlines(ranks, shown["lower"], shown["upper"], COLOURS[0], alpha=0.45, linewidth=1)
     ax.plot(ranks, shown["frailty"], "o", color=COLOURS[0], markersize=4 if len(ranks) < 80 else 2)
-    ax.set(xlabel="Clusters, from lowest to highest frailty", ylabel="Frailty")
+    quantity = "Effect on log time" if additive else "Frailty"
+    ax.set(xlabel="Clusters, from lowest to highest", ylabel=quantity)
     named = evenly(len(shown), _MOST_LABELS) if include_ids else np.arange(0)
     ax.set_xticks(ranks[named], list(map(as_label, shown.index[named])), rotation=90, fontsize=7)
     return ax
