@@ -206,3 +206,6 @@ def test_a_rare_level_has_no_item_of_its_own(simulated, method):
     assert "stage" in built.score.by_variable
     assert built.item_table["patients"].between(0.04, 0.96).all()
     assert built.score.totals[0] == 0
+    data.loc[data.stage == "rare", ["time", "status"]] = 1
+    earned = quick(data, "Surv(time, status) ~ stage", method=method).score.points(data)
+    assert earned.value_counts().min() > 50

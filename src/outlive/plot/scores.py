@@ -38,7 +38,9 @@ def risk_by_points(score: PointScore | BuiltScore, ax: Axes | None = None) -> Ax
     table = (score.score if isinstance(score, BuiltScore) else score).calibrated()
     ax = axes(ax)
     places = np.arange(len(table.labels))
-    for k, (heading, colour) in enumerate(zip(table.headings, _shades(table.horizons))):
+    for k, (heading, colour) in reversed(
+        [*enumerate(zip(table.headings, _shades(table.horizons)))]
+    ):
         ax.plot(places, table.estimate[:, k], color=colour, label=heading)
         limits = table.lower[:, k], table.upper[:, k]
         ax.fill_between(places, *limits, color=colour, alpha=BAND_ALPHA, linewidth=0)
@@ -46,7 +48,7 @@ def risk_by_points(score: PointScore | BuiltScore, ax: Axes | None = None) -> Ax
     ax.set_xticks(places, [label.replace(" to ", "–") for label in table.labels])
     ax.set(xlabel="Points", ylabel=table.label, ylim=(0, None))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    legend(ax, loc="upper left", reverse=True)
+    legend(ax, loc="upper left")
     return ax
 
 

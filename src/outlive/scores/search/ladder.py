@@ -20,6 +20,7 @@ class Ladder:
     """Each patient's band, and which bands satisfy `op threshold` for each threshold.
 
     Points may go to those who satisfy a condition or to those who do not, unless it is `fixed`.
+    `has_strays` says that the levels without a step are too few to stand alone, even together.
     """
 
     candidate: Variable
@@ -28,6 +29,7 @@ class Ladder:
     op: str
     thresholds: tuple[Threshold | str, ...]
     fixed: bool = False
+    has_strays: bool = False
 
     @property
     def ordered(self) -> bool:
@@ -51,6 +53,9 @@ class Ladder:
     def items(self, points: IntArray) -> list[Item]:
         """The items for points on each step. Negative points go to the complement, as positive."""
         name, levels = self.candidate.name, self.candidate.levels
+        if self.has_strays and points.all():
+            shifted = points - points[np.argmin(np.abs(points))]
+            points = shifted if shifted.any() else points * (np.arange(len(points)) == 0)
         earned = (self.steps @ points).astype(int)
         earned -= earned.min()
         # A rare level gets no item of its own: it scores as "not" another.
@@ -129,7 +134,8 @@ def _category_ladder(candidate: Variable, levels: tuple[str, ...], fewest: int) 
     if len(levels) == 2:
         usable = usable[1:]
     steps = np.eye(len(levels))[:, usable]
-    return Ladder(candidate, bands, steps, "==", tuple(levels[level] for level in usable))
+    names, strays = tuple(levels[level] for level in usable), len(bands) - counts[usable].sum()
+    return Ladder(candidate, bands, steps, "==", names, has_strays=bool(strays < fewest))
 
 
 def _ladder_by_sex(candidate: Variable, patients: Patients) -> Ladder:
