@@ -67,7 +67,8 @@ class Contrast(Result):
         blocks: list[Block] = [self.model, *self.cautions]
         for label, table in self.effects.items():
             ratio = ratio_of(table)
-            note = f"Limits are {self.level * 100:g}%, for the {quantity(table)}. {self.note}"
+            note = f"Limits are {self.level * 100:g}%, for the {quantity(table)}."
+            note += f" {self.note}" if ratio == "hazard_ratio" else ""
             if self.along:
                 table = table.iloc[np.linspace(0, len(table) - 1, 7).round().astype(int)]
             title = f"{quantity(table).capitalize()} against {self.reference}"
