@@ -27,27 +27,19 @@ def find(name):
     return next(case for case in reference("joint")["cases"] if case["id"] == name)
 
 
+def arguments(case):
+    same = "marker event subject time random classes class_specific membership"
+    return {key: case[key] for key in same.split()} | {
+        "data": cohort(case["data"]),
+        "class_hazards": "specific" if "specific" in case["baseline"] else "proportional",
+        "causes": [1, 2] if "causes" in case else None,
+        "visit_time": "age" if case["data"] == "paquid" else None,
+    }
+
+
 @cache
-def fitted(name, seed=0):
-    case = find(name)
-    shared = [
-        "marker",
-        "event",
-        "subject",
-        "time",
-        "random",
-        "classes",
-        "class_specific",
-        "membership",
-    ]
-    return ol.joint_latent(
-        **{key: case[key] for key in shared},
-        data=cohort(case["data"]),
-        class_hazards="specific" if "specific" in case["baseline"] else "proportional",
-        causes=[1, 2] if "causes" in case else None,
-        visit_time="age" if case["data"] == "paquid" else None,
-        seed=seed,
-    )
+def fitted(name):
+    return ol.joint_latent(**arguments(find(name)))
 
 
 def relabelled(fit, case):
@@ -114,13 +106,22 @@ def test_harder_fit(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", cases("joint", lambda c: c["id"].startswith("jlcm_aids_proportional"))
-)
-def test_every_seed_reaches_the_maximum(case):
-    reached = [fitted(case["id"], seed).loglik for seed in range(10)]
-    wanted = [case["expect"]["loglik"]] * 10
-    assert reached == pytest.approx(wanted, abs=case["tolerance"]["loglik_abs"])
+@pytest.mark.parametrize("seed", range(10))
+def test_every_seed_reaches_the_proportional_maxima(seed):
+    wanted = [find(f"jlcm_aids_proportional_g{classes}") for classes in (2, 3, 4)]
+    table = ol.class_table(**arguments(wanted[-1]), seed=seed)
+    for case in wanted:
+        loglik, within = case["expect"]["loglik"], case["tolerance"]["loglik_abs"]
+        assert table.fits[case["classes"]].loglik == pytest.approx(loglik, abs=within)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_class_of_early_deaths_is_found(seed):
+    """Splits and random starts mostly end 23 lower."""
+    model = "log(ast) ~ year + age", "Surv(years, status == 2) ~ age", cohort("pbcseq")
+    fit = ol.joint_latent(*model, subject="id", time="year", membership="age", classes=3, seed=seed)
+    assert fit.loglik > -1161.47
 
 
 @pytest.mark.parametrize(
