@@ -18,6 +18,9 @@ from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 from outlive.savable import savable
 
+_ROUNDING = 1 + 1e-14
+"""A reading at the landmark stays at it when both have been converted to another unit."""
+
 
 @savable
 class VisitLayout:
@@ -135,7 +138,7 @@ class VisitLayout:
         if landmark is None:
             constant = list(filter(linked.has, constant))
         else:
-            when = self._when(frame)
+            when, landmark = self._when(frame), landmark * _ROUNDING
             first = np.full(len(linked.ids), np.inf)
             np.fmin.at(first, linked.owner, when)
             linked = linked.only(~(when > np.maximum(landmark, first)[linked.owner]))
@@ -213,7 +216,7 @@ class History:
         if np.isfinite(landmark):
             self.layout.require_clock()
         parts = {field.name: getattr(self, field.name) for field in fields(History)}
-        kept = self.when <= landmark
+        kept = self.when <= landmark * _ROUNDING
         return History(**parts | {name: parts[name][kept] for name in ("owner", *_BY_READING)})
 
     def take(self, subjects: IntArray) -> Self:
@@ -258,8 +261,8 @@ class History:
                 np.empty(0, np.intp), visits[:0]
             )  # A fault of a subject's is named as such.
             raise DataError(
-                f"The marker's formulas must be defined at every {layout.time} from {own.min():.3g} "
-                f"to {own.max():.3g}, and they are not."
+                f"The marker's formulas must be defined at every {layout.time} from "
+                f"{own.min():.3g} to {own.max():.3g}, and they are not."
             ) from None
         return x.reshape(*own.shape, -1), z.reshape(*own.shape, -1)
 

@@ -74,13 +74,13 @@ def prepare_visits(
     marker_name, fixed_text = split(marker)
     if not marker_name or not require_allowed(parse(marker_name)).variables:
         raise DataError(f"Put the marker on the left of its formula, such as 'CD4 ~ {fixed_text}'.")
+    fixed_side = _side(fixed_text, "marker")
+    if time is not None and time not in fixed_side.variables:  # It may be there in another case.
+        time = next((v for v in fixed_side.variables if v.casefold() == time.casefold()), time)
     random_text = _right(random or (as_name(time) if time else "1"), "random", subject)
-    sides = _side(fixed_text, "marker"), _side(random_text, "random")
+    sides = fixed_side, _side(random_text, "random")
     member = _side(_right(membership or "1", "membership"), "membership")
-    names = list(dict.fromkeys([*sides[0].variables, *sides[1].variables]))
-    if time is not None:  # The formulas may spell it in another case.
-        spelt = (name for name in names if name.casefold() == time.casefold())
-        time = time if time in names else next(spelt, time)
+    names = dict.fromkeys([*sides[0].variables, *sides[1].variables])
     others = [name for name in names if name != time]
     alone = event is None and subjects is None
     varying = [name for name in others if alone or linked.changes(name)]

@@ -8,6 +8,7 @@ from scipy import stats
 import outlive as ol
 from benchmarks.joint_cohort import MODEL, joint_cohort, truth
 from outlive.models.joint.shared.likelihood import Likelihood
+from outlive.models.joint.shared.posterior import _grid
 from outlive.models.joint.shared.search import RULES
 from tests.models.joint.dense_grid import DenseGrid
 
@@ -176,3 +177,16 @@ def test_a_scale_too_small_for_a_float_is_still_reported(data):
     fit = fitted(calendar, random="~ 1", **LATE)
     assert fit.coef["event:Intercept"] < -750
     assert np.isfinite(fit.se).all()
+
+
+@pytest.mark.parametrize("counts", [(3, 3, 3), (7, 3, 3, 3, 3), (5, 4, 3)])
+def test_every_grid_has_the_normal_moments_that_the_hessian_needs(counts):
+    points, log_weights = _grid(counts)
+    v, eye = points[1:], np.eye(len(counts))
+    weights = np.exp(log_weights - (v**2).sum(axis=0) / 2)
+    pairs = np.einsum("ab,cd->abcd", eye, eye)
+    expected = pairs + pairs.transpose(0, 2, 1, 3) + pairs.transpose(0, 3, 2, 1)
+    np.testing.assert_allclose(
+        np.einsum("aj,bj,cj,dj,j", v, v, v, v, weights), expected, atol=1e-12
+    )
+    np.testing.assert_allclose(points * weights @ points.T, np.eye(len(points)), atol=1e-12)

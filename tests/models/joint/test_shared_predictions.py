@@ -84,3 +84,11 @@ def test_marker_intervals_cover_new_readings_once_their_error_is_added(fit):
     variance = ((curves.upper - curves.lower)[2] / 3.92) ** 2 + fit.sigma**2
     z = (later - curves.estimate[2]) / np.sqrt(variance)
     assert (z.abs() < 1.96).mean() == pytest.approx(0.95, abs=0.025)
+
+
+def test_a_reading_at_the_landmark_counts_despite_rounding(fit):
+    new = pd.DataFrame({"id": 1, "t": [0, 0.1 * 3], "y": [5.0, 2.0], "arm": 1, "age": 0.5})
+    exact = fit.predict_risk(new.round(6), 0.3, 1, cause=1)
+    np.testing.assert_allclose(fit.predict_risk(new, 0.3, 1, cause=1), exact)
+    with pytest.raises(ol.DataError, match="landmark"):
+        fit.predict_risk(new, None, 1, cause=1)

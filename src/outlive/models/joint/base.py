@@ -64,7 +64,7 @@ class JointFit(MarkerFit):
         With competing causes this is the cumulative incidence of `cause`. `subjects` is a second
         table, a row per subject, if the covariates are kept there.
         """
-        history, start = self._history(visits, landmark, subjects)
+        history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         ends = np.array([start + _one_time(window, "window")])
         risk = self._risk(self.parameters, history, start, ends, self.cause_columns(cause))
         return pd.Series(risk[:, 0], history.ids, name="risk")
@@ -80,7 +80,7 @@ class JointFit(MarkerFit):
         subjects: DataSource | None = None,
     ) -> Curves:
         """`predict_risk` with intervals, in a column for each window."""
-        history, start = self._history(visits, landmark, subjects)
+        history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         spans, columns = check_times(windows, "windows"), self.cause_columns(cause)
         free, lower, upper = self._free_of(history, start, start + spans, columns, level)
         label = f"Cumulative incidence of cause {cause}" if len(self.causes) > 1 else "Risk"
@@ -129,7 +129,7 @@ class JointFit(MarkerFit):
         subjects: DataSource | None = None,
     ) -> pd.DataFrame:
         """The marker's expected level at `times` on the event's clock: a row per subject."""
-        history, start = self._history(visits, landmark, subjects)
+        history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         when = check_times(times)
         mean, _ = self._trajectory(self.parameters, history, start, *history.designs_at(when))
         return by_time(mean, history.ids, when, self.layout.marker_name)
@@ -144,7 +144,7 @@ class JointFit(MarkerFit):
         subjects: DataSource | None = None,
     ) -> Curves:
         """`predict_marker` with intervals for the true level, to which a reading adds an error."""
-        history, start = self._history(visits, landmark, subjects)
+        history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         when = check_times(times)
         x, z = history.designs_at(when)
         mean, variance = self._trajectory(self.parameters, history, start, x, z)

@@ -9,6 +9,7 @@ dimension for each cause.
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from outlive.numerics.arrays import FloatArray, IntArray
 
 _COUNTS = np.array([3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 87, 115, 151])
 _MOST_NODES = 15_000  # For one subject, at a fineness of 1.
+_NEGLIGIBLE = 1e-30  # A node's weight; a tail can be far heavier than the mode's normal law.
 _BATCH = 400_000  # Numbers in the largest working array, so that it stays in the cache.
 
 
@@ -130,15 +132,31 @@ def _find_mode(exposure: FloatArray, pull: FloatArray) -> tuple[FloatArray, Floa
 
 @lru_cache(256)
 def _grid(counts: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
-    """A product rule: points after a leading 1, and log weights against no weight function."""
-    points, log_weights = (
-        np.reshape(np.meshgrid(*part), (len(counts), -1))
-        for part in zip(*map(_gauss_hermite, counts))
-    )
-    return np.vstack([np.ones(points.shape[1]), points]), log_weights.sum(axis=0)
+    """A product rule: points after a leading 1, and log weights against no weight function.
+
+    The counts descend. Where the last three or more are the least, one smaller rule serves them.
+    """
+    flat = counts.count(_COUNTS[0])
+    flat *= flat >= 3
+    factors = [_gauss_hermite(count) for count in counts[: len(counts) - flat]]
+    points, weights = np.empty((0, 1)), np.ones(1)
+    for more, by in [*factors, *([_fifth_degree(flat)] if flat else [])]:
+        points = np.vstack([points.repeat(len(by), axis=1), np.tile(more, len(weights))])
+        weights = np.outer(weights, by).ravel()
+    log_weights = np.log(np.maximum(weights, 1e-300)) + (points**2).sum(axis=0) / 2
+    kept = weights > _NEGLIGIBLE
+    return np.vstack([np.ones(len(weights)), points])[:, kept], log_weights[kept]
 
 
 @cache
 def _gauss_hermite(count: int) -> tuple[FloatArray, FloatArray]:
     points, weights = np.polynomial.hermite_e.hermegauss(count)
-    return points, np.log(weights / weights.sum()) + points**2 / 2
+    return points[None], weights / weights.sum()
+
+
+def _fifth_degree(size: int) -> tuple[FloatArray, FloatArray]:
+    """Stroud's rule for a standard normal: points on the axes and at the corners of a cube."""
+    on_axes = np.sqrt(size / 2 + 1) * np.hstack([np.eye(size), -np.eye(size)])
+    corners = np.sqrt((size + 2) / (size - 2)) * np.array(list(product((-1, 1), repeat=size))).T
+    weights = np.repeat([4, (size - 2) ** 2 / 2**size], [2 * size, 2**size]) / (size + 2) ** 2
+    return np.hstack([on_axes, corners]), weights

@@ -44,7 +44,8 @@ class SharedFit(JointFit):
 
     @property
     def title(self) -> str:
-        return "Shared random effect joint model"
+        link = self.association.replace("_", " ")
+        return f"Shared random effect joint model ({link}, {self.family.label})"
 
     @property
     def association(self) -> str:

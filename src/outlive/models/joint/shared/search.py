@@ -74,20 +74,18 @@ def solve(
         rough = roughly(visits.take(np.arange(0, visits.n, visits.n // _FEW)), 0.1)
         starts = [rough.x] if rough.converged else starts
     optimum = roughly(visits, 1e-2)
-    if not optimum.converged:  # It may have climbed the coarsest rule's own error.
+    if not optimum.converged and visits.outcome.start is not None:
+        # The likelihood is then a ratio of integrals, whose error the search may have climbed.
         optimum = roughly(visits, 1e-2, RULES[2])
     for rule, finer in pairwise(RULES[1:]):
-        likelihood = Likelihood(model, visits, origin, rule)
+        likelihood, before = Likelihood(model, visits, origin, rule), optimum.value
         optimum = climb(likelihood, optimum.x, tolerance=1e-5, max_iterations=_POLISHING)
         value, gradient, _ = Likelihood(model, visits, origin, finer)(optimum.x)
         step = optimum.covariance @ gradient
         error, shift = abs(value - optimum.value), float(np.sqrt(abs(gradient @ step)))
         exact = error < 5e-4 * (1 + visits.n / 1000) and shift < 0.005
-        if (
-            (exact and optimum.converged)
-            or optimum.diverging.any()
-            or not np.isfinite(optimum.value)
-        ):
+        settled = optimum.converged or optimum.value - before < 1e-3
+        if (exact and settled) or optimum.diverging.any() or not np.isfinite(optimum.value):
             break  # Done, or the quadrature is not what stands in the way.
     if not optimum.converged or not shift < 0.1:
         raise ConvergenceError(
