@@ -74,7 +74,8 @@ def pit(fit: BayesFit, ax: Axes | None = None, *, seed: int = 0) -> Axes:
     band = np.searchsorted(bdtr(np.arange(n + 1), n, 1 / bins), tails(0.95)[::2])
     ax = axes(ax)
     ax.axhspan(*band, color=LIGHT, alpha=0.6, linewidth=0)
-    ax.hist(values, bins, (0, 1), color=COLOURS[0], alpha=0.75, edgecolor="white")
+    ax.hist(values, bins, (0, 1), color=COLOURS[0], alpha=0.5, edgecolor="white")
+    ax.hlines(band, 0, 1, GREY, linewidth=0.5)
     ax.axhline(n / bins, **_DASHED)
     ax.set(xlabel="Probability integral transform", ylabel="Rows", xlim=(0, 1))
     return ax

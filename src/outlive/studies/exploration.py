@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,7 @@ def _grouped(column: pd.Series) -> pd.Series:
     cuts = np.unique(values.quantile([1 / 3, 2 / 3], interpolation="lower"))
     labels = [
         f"up to {cuts[0]:g}",
-        *(f"over {low:g} to {high:g}" for low, high in zip(cuts, cuts[1:])),
+        *(f"over {low:g} to {high:g}" for low, high in pairwise(cuts)),
     ]
     return pd.cut(values, [-np.inf, *cuts, np.inf], labels=[*labels, f"over {cuts[-1]:g}"])
 

@@ -19,7 +19,8 @@ def command(
         list[str] | None,
         Option(
             metavar="F",
-            help="exponential, weibull, lognormal or loglogistic. May be repeated; by default, all.",
+            help="exponential, weibull, lognormal or loglogistic. May be repeated; "
+            "by default, all.",
         ),
     ] = None,
     frailty: Annotated[

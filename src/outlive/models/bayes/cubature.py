@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from outlive.errors import ConvergenceError
 from outlive.models.bayes.criteria import Pointwise, RowSums
-from outlive.models.bayes.laplace import Laplace
+from outlive.models.bayes.laplace import Laplace, approximate
 from outlive.models.bayes.posterior import Points, Posterior
 from outlive.numerics.arrays import FloatArray
 
@@ -128,10 +128,11 @@ class Integral:
     pointwise: Pointwise
 
 
-def integrate(posterior: Posterior, laplace: Laplace) -> Integral:
+def integrate(posterior: Posterior) -> Integral:
     """Refine the rule until its error is small, or until more nodes would cost too much."""
     cost = len(posterior.rows.event) * (_QUADRATURE_COST if posterior.effect.shifts_time else 1)
-    fewest = _power_of_two(max(256, 16 * laplace.dimension))
+    laplace = approximate(posterior)
+    fewest = _fewest_nodes(laplace)
 
     def affordable(work: float, most: int = _MOST_NODES) -> int:
         return max(min(_power_of_two(work / cost), most), fewest)
@@ -154,13 +155,20 @@ def integrate(posterior: Posterior, laplace: Laplace) -> Integral:
             break
         proposal = proposal.adapted(found.nodes, found.weights, found.error)
         count = min(max(2 * count, usual), most)
-    if best is None or not best.error < _WORST_ERROR:
+    if best is None or not (best.error < _WORST_ERROR and np.isfinite(best.pointwise).all()):
         raise ConvergenceError(
             "The posterior is too far from normal to be integrated: the data say almost nothing "
             "about some parameters. Use fewer terms, merge levels that have no events, or state "
             "narrower priors with ol.Priors(coef_variance=...)."
         )
     return best
+
+
+def rough_integral(posterior: Posterior) -> Integral:
+    """One small rule: enough for the evidence, which converges far sooner than the tails."""
+    laplace = approximate(posterior)
+    proposal = Proposal.around(laplace)
+    return weigh(posterior, proposal, proposal.rule(2 * _fewest_nodes(laplace)))
 
 
 def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
@@ -190,6 +198,10 @@ def _between(ends: FloatArray, log_spread: FloatArray) -> FloatArray:
     """The share of each end in a straight line through them."""
     upper = np.interp(np.exp(log_spread), ends, [0, 1])
     return np.column_stack([1 - upper, upper])
+
+
+def _fewest_nodes(laplace: Laplace) -> int:
+    return _power_of_two(max(256, 16 * laplace.dimension))
 
 
 def _power_of_two(size: float) -> int:

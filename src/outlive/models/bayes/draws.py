@@ -112,7 +112,7 @@ def resample(weights: FloatArray, n: int) -> IntArray:
 
 
 def pareto_k(weights: FloatArray) -> float:
-    """The shape of a generalised Pareto law for the largest weights, by Zhang and Stephens's rule."""
+    """The shape of a generalised Pareto law for the largest weights, after Zhang and Stephens."""
     size = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
     top = np.sort(weights)[-size - 1 :]
     excess = np.maximum(top[1:] - top[0], 1e-12 * top[0])

@@ -13,11 +13,11 @@ from outlive.models.bayes.cubature import Integral, integrate
 from outlive.models.bayes.draws import pareto_k
 from outlive.models.bayes.effects import EFFECTS
 from outlive.models.bayes.influence import doubts
-from outlive.models.bayes.laplace import approximate
 from outlive.models.bayes.marginal import Marginal
 from outlive.models.bayes.posterior import NormalPrior, Posterior
 from outlive.models.bayes.predictive import Predictive
 from outlive.models.bayes.priors import Priors
+from outlive.models.bayes.refits import with_refits
 from outlive.models.bayes.result import BayesFit
 from outlive.models.bayes.rows import Rows
 from outlive.models.bayes.summarise import hyperparameter_names, marginals
@@ -75,7 +75,7 @@ def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors)
         None if family == "exponential" else priors.precision,
         priors.frailty,
     )
-    integral = integrate(posterior, approximate(posterior))
+    integral = with_refits(integrate(posterior))
     found = marginals(integral)
     coef, hyper = (
         dict(zip(names, found)),

@@ -38,9 +38,9 @@ def doubts(
         )
     if posterior.has_frailty:
         yield from _frailty_doubts(posterior, hyper["frailty_sd"])
-    if posterior.sigma_prior is not None:
-        if overlap(posterior.sigma_prior, hyper["sigma"]) > _MOSTLY_PRIOR / 2:
-            yield "The prior decides much of the estimate of sigma: try another `precision` prior."
+    prior = posterior.sigma_prior
+    if prior is not None and overlap(prior, hyper["sigma"]) > _MOSTLY_PRIOR / 2:
+        yield "The prior decides much of the estimate of sigma: try another `precision` prior."
     if integral.error > 2 * TARGET_ERROR:
         yield (
             "The posterior is far from normal, and its integration is less exact than usual: "

@@ -107,7 +107,7 @@ class Posterior:
             yield part, points.theta[part] @ self.rows.design.T, spread[part]
 
     def effects_at(self, points: Points, scores: FloatArray) -> FloatArray:
-        """Each cluster's effect on log time, or log frailty, at each point and its normal scores."""
+        """Each cluster's effect on log time, or log frailty, at each point and its scores."""
         blocks = self.blocks(points)
         effects = [self.effect.effects_at(self.rows, w, sd, scores[part]) for part, w, sd in blocks]
         return np.vstack(effects) / (points.theta[:, :1] if self.effect.shifts_time else 1.0)

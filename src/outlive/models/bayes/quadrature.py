@@ -121,6 +121,8 @@ def _centre(
         step = slope / curvature
         if abs(step) > reach:
             step, reach = math.copysign(reach, step), 2 * reach
+        if law == _EXTREME_VALUE and step > 0.9:  # Down its wall, Newton only ever steps by 1.
+            step = max(step, math.log(slope / (last - first + abs(effect) / spread**2)))
         effect += step
         if slope * slope < 0.1 * curvature and abs(step) < 0.3:
             break
@@ -151,7 +153,7 @@ def integrate_rows(
             first, last = bounds[cluster], bounds[cluster + 1]
             centre, step = _centre(law, table, residuals, event, first, last, spread)
             peak = mass = moment_1 = moment_2 = moment_3 = 0.0
-            node, direction = 0, 1
+            node, direction, count = 0, 1, 0
             while True:
                 offset = node * step
                 effect = centre + offset
@@ -177,7 +179,10 @@ def integrate_rows(
                 moment_1 += weight * offset
                 moment_2 += weight * offset**2
                 moment_3 += weight * offset**3
-                more = weight > 5e-4 * mass
+                # The more nodes it took to get here, the more of them a tail still holds.
+                count += 1
+                negligible = 5e-4 / max(count / 7, 1.0) ** 2
+                more = weight > negligible * mass
                 for i in range(first, last):
                     value = values[i]
                     if value > -200:
@@ -189,7 +194,7 @@ def integrate_rows(
                     likelihood[i] += weight * likelihoods[i]
                     surprise[i] += without
                     failing[i] += without * (1 - survivals[i])
-                    more |= without > 4e-3 * surprise[i]
+                    more |= without > 8 * negligible * surprise[i]
                 if not more or abs(node) == _MOST_NODES:
                     if direction < 0:
                         break

@@ -82,6 +82,14 @@ class Rows:
         arrays = {name: getattr(self, name)[part] for name in ("design", "event", "order")}
         return replace(self, cluster=self.cluster[part] - first, **arrays)
 
+    def censored(self, row: int, at_zero: bool = False) -> "Rows":
+        """With one row censored at its time or else at time 0, where it says nothing."""
+        design, event = self.design.copy(), self.event.copy()
+        event[row] = False
+        if at_zero:
+            design[row, 0] = _LOG_OF_ZERO
+        return replace(self, design=design, event=event)
+
     def as_given(self, values: FloatArray) -> FloatArray:
         """A value per row, back in the order of the input."""
         restored = np.empty_like(values)

@@ -53,7 +53,7 @@ def effects_table(fit: "BayesFit") -> Table:
         "the Gaussian approximation of the marginal and the corrected one reported here."
     )
     headings = {"time_ratio": "acceleration factor", "p_below_1": "P(factor < 1)", "kld": "KLD"}
-    formats = {"p_below_1": ".3f", "kld": ".3f"}
+    formats = {"p_below_1": "p", "kld": ".3f"}
     return Table(table, "Acceleration factors", note, formats, LIMITS | headings)
 
 
@@ -96,7 +96,7 @@ def effect_sentences(fit: "BayesFit") -> dict[str, str]:
 def _subject(design: Design, which: int, part: int) -> str:
     covariate = design.covariates[which]
     if covariate.levels:
-        return f"{covariate.name} = {covariate.levels[part]}, against {covariate.levels[0]},"
+        return f"Compared with {covariate.levels[0]}, {covariate.name} = {covariate.levels[part]}"
     return f"One unit more of {covariate.name}"
 
 
