@@ -52,7 +52,7 @@ def draw(family, frailty, n_clusters, size, rng):
 
 def ranks(setting, repeat):
     """The posterior probability below each true value."""
-    family, frailty, n_clusters, size = setting
+    family, frailty, n_clusters, _ = setting
     rng = np.random.default_rng([repeat, n_clusters, MODELS.index((family, frailty))])
     truth, data = draw(*setting, rng)
     fit = ol.bayes_aft(

@@ -137,6 +137,7 @@ def test_the_demo_calls_its_patients_simulated():
     assert "simulated" in findings.document.lead and findings.result.family == "lognormal"
 
 
+@pytest.mark.slow
 def test_the_study_finds_the_family_of_the_synthetic_cohort():
     terms = (
         "age_group + history + ckd + hypertension + etiology + smoking + stage + diabetes + anemia"

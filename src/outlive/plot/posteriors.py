@@ -1,5 +1,7 @@
 """Figures of Bayesian fits."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,7 +15,7 @@ from outlive.plot.intervals import rows_size
 from outlive.plot.style import BAND_ALPHA, COLOURS, GREY, LIGHT, axes, figure, legend
 from outlive.plot.thin import curve, in_cloud
 
-_DASHED = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (3, 3))}
+_DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (3, 3))}
 _SHOWN = np.abs(SCORES) <= 3.2
 
 
@@ -74,7 +76,7 @@ def pit(fit: BayesFit, ax: Axes | None = None, *, seed: int = 0) -> Axes:
     band = np.searchsorted(bdtr(np.arange(n + 1), n, 1 / bins), tails(0.95)[::2])
     ax = axes(ax)
     ax.axhspan(*band, color=LIGHT, alpha=0.6, linewidth=0)
-    ax.hist(values, bins, (0, 1), color=COLOURS[0], alpha=0.5, edgecolor="white")
+    ax.hist(values, bins, range=(0, 1), color=COLOURS[0], alpha=0.5, edgecolor="white")
     ax.hlines(band, 0, 1, GREY, linewidth=0.5)
     ax.axhline(n / bins, **_DASHED)
     ax.set(xlabel="Probability integral transform", ylabel="Rows", xlim=(0, 1))
@@ -89,11 +91,11 @@ def cpo(fit: BayesFit, ax: Axes | None = None) -> Axes:
     shown = rows.iloc[in_cloud(rows["time"], rows["log_cpo"])]
     for event, label, marker in ((True, "Event (a density)", "o"), (False, "Censored", "+")):
         own = shown[shown["event"] == event]
-        style = {"color": COLOURS[not event], "markersize": 3.5, "alpha": 0.7}
+        style: dict[str, Any] = {"color": COLOURS[not event], "markersize": 3.5, "alpha": 0.7}
         if len(own):
             ax.plot(own["time"], own["log_cpo"], marker, label=label, **style)
     if len(doubted := rows[rows["unreliable"]].nsmallest(200, "log_cpo")):
-        ring = {"color": COLOURS[6], "markersize": 9, "markerfacecolor": "none"}
+        ring: dict[str, Any] = {"color": COLOURS[6], "markersize": 9, "markerfacecolor": "none"}
         ax.plot(doubted["time"], doubted["log_cpo"], "o", label="Approximate", **ring)
     ax.set(xlabel="Time", ylabel="Log CPO")
     legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=3)

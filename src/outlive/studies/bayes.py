@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pydantic import Field
@@ -128,7 +129,8 @@ class BayesStudy(Study):
         outcomes = parallel_map(
             attempt(_fit), plan, shared=(cohorts, priors), n_jobs=self.jobs, label="Fitting"
         )
-        fits, reasons = {}, {}
+        fits: dict[str, Any] = {}
+        reasons = {}
         for place, model in enumerate(models):
             own = outcomes[place * len(cohorts) : (place + 1) * len(cohorts)]
             done = [one for one in own if isinstance(one, BayesFit)]

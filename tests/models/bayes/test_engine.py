@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from outlive.families.log_time import AFT_FAMILIES
-from outlive.models.bayes.draws import pareto_k
+from outlive.models.bayes.cubature import pareto_k
 from outlive.models.bayes.effects import EFFECTS
 from outlive.models.bayes.marginal import SCORES, Marginal
 from outlive.models.bayes.posterior import NormalPrior, Points, Posterior

@@ -49,9 +49,9 @@ class RowSums:
         unit = scale[:, 0] if self.posterior.effect.shifts_time else 1.0
         self.effect += (weights / unit) @ given.effect
         self.coef += weights @ (theta / scale)
-        self.log_scale += weights @ np.log(scale[:, 0])
+        self.log_scale += float(weights @ np.log(scale[:, 0]))
         self.total += weights.sum()
-        self.squared_weights += weights @ weights
+        self.squared_weights += float(weights @ weights)
 
     def pointwise(self) -> Pointwise:
         """The posterior averages."""

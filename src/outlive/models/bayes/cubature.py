@@ -10,10 +10,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from outlive.errors import ConvergenceError
 from outlive.models.bayes.criteria import Pointwise, RowSums
+from outlive.models.bayes.effects import Given
 from outlive.models.bayes.laplace import Laplace, approximate
 from outlive.models.bayes.posterior import Points, Posterior
 from outlive.numerics.arrays import FloatArray
@@ -148,7 +149,9 @@ def integrate(posterior: Posterior) -> Integral:
         found = weigh(posterior, proposal, proposal.rule(count))
         if count >= usual:
             best = found if best is None or not best.error < found.error else best
-            enough = _FINE_ERROR if count < fine else TARGET_ERROR
+            # Where the weights have a heavy tail, the error understates that of the limits.
+            heavy = count < 4 * fine and found.error > _FINE_ERROR and pareto_k(found.weights) > 0.3
+            enough = _FINE_ERROR if count < fine or heavy else TARGET_ERROR
             if found.error < enough or (count == most and attempt >= 3):
                 break
         if not np.isfinite(found.error):
@@ -185,13 +188,26 @@ def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
             weights[part] = np.where(live, ratio * nodes.weights[part], 0)
             theta, share = nodes.points.theta[part], weights[part]
             if not live.all():
-                theta, share, given = theta[live], share[live], given._make(a[live] for a in given)
+                theta, share, given = theta[live], share[live], Given(*(a[live] for a in given))
             sums.add(share, theta, given)
         pointwise = sums.pointwise()
     total = weights.sum()
     error = float(np.linalg.norm(weights / total - nodes.weights))
     log_evidence = float(rough_evidence + np.log(total))
     return Integral(posterior, proposal, nodes, weights / total, log_evidence, error, pointwise)
+
+
+def pareto_k(weights: FloatArray) -> float:
+    """The shape of a generalised Pareto law for the largest weights, after Zhang and Stephens."""
+    size = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
+    top = np.sort(weights)[-size - 1 :]
+    excess = np.maximum(top[1:] - top[0], 1e-12 * top[0])
+    places = 30 + int(np.sqrt(size))
+    spacing = 1 - np.sqrt(places / (np.arange(places) + 0.5))
+    slopes = 1 / excess[-1] + spacing / (3 * excess[int(size / 4 + 0.5) - 1])
+    shapes = np.log1p(-slopes[:, None] * excess).mean(axis=1)
+    slope = softmax(size * (np.log(-slopes / shapes) - shapes - 1)) @ slopes
+    return float((size * np.log1p(-slope * excess).mean() + 5) / (size + 10))
 
 
 def _between(ends: FloatArray, log_spread: FloatArray) -> FloatArray:

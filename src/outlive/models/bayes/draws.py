@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from outlive.errors import DataError
-from outlive.models.bayes.cubature import Integral, weigh
+from outlive.models.bayes.cubature import Integral, pareto_k, weigh
 from outlive.models.bayes.summarise import hyperparameter_names
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.results.result import Result
@@ -109,16 +108,3 @@ def _draw(
 def resample(weights: FloatArray, n: int) -> IntArray:
     """Systematic resampling: each position is taken as nearly as can be in proportion."""
     return np.searchsorted(np.cumsum(weights), (np.arange(n) + 0.5) / n * weights.sum())
-
-
-def pareto_k(weights: FloatArray) -> float:
-    """The shape of a generalised Pareto law for the largest weights, after Zhang and Stephens."""
-    size = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
-    top = np.sort(weights)[-size - 1 :]
-    excess = np.maximum(top[1:] - top[0], 1e-12 * top[0])
-    places = 30 + int(np.sqrt(size))
-    spacing = 1 - np.sqrt(places / (np.arange(places) + 0.5))
-    slopes = 1 / excess[-1] + spacing / (3 * excess[int(size / 4 + 0.5) - 1])
-    shapes = np.log1p(-slopes[:, None] * excess).mean(axis=1)
-    slope = softmax(size * (np.log(-slopes / shapes) - shapes - 1)) @ slopes
-    return float((size * np.log1p(-slope * excess).mean() + 5) / (size + 10))

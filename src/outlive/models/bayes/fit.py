@@ -9,8 +9,7 @@ from outlive.errors import DataError
 from outlive.families.log_time import AFT_FAMILIES
 from outlive.families.registry import choose
 from outlive.models.bayes.checks import RowChecks
-from outlive.models.bayes.cubature import Integral, integrate
-from outlive.models.bayes.draws import pareto_k
+from outlive.models.bayes.cubature import Integral, integrate, pareto_k
 from outlive.models.bayes.effects import EFFECTS
 from outlive.models.bayes.influence import doubts
 from outlive.models.bayes.marginal import Marginal

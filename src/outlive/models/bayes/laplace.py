@@ -146,7 +146,7 @@ def _slice(posterior: Posterior, log_spread: float, start: FloatArray) -> Slice:
     to_log = np.append(1 / found.x[0], np.ones(len(start) - 1))
     root = np.linalg.cholesky((found.covariance * to_log * to_log[:, None])[~fixed][:, ~fixed])
     log_volume = np.log(root.diagonal() * np.sqrt(2 * np.pi)).sum()
-    return Slice(log_spread, found.value + log_volume, found.x, root)
+    return Slice(log_spread, found.value + log_volume, found.x, root.astype(float))
 
 
 def _scan(posterior: Posterior) -> list[Slice]:
