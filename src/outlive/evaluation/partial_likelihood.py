@@ -25,7 +25,8 @@ class CoxEstimate:
 
     A column that is `aliased` (constant, or fixed by earlier ones, within every risk set) has a
     coefficient and variance of 0. An `infinite` coefficient is left where the likelihood went
-    flat, with a huge variance; the others and `loglik` are at their limits.
+    flat, with a huge variance; the others and `loglik` are at their limits. `lag` says how
+    far the last step went beyond the point whose information gave `covariance`.
     """
 
     coef: FloatArray
@@ -33,6 +34,7 @@ class CoxEstimate:
     loglik: float
     aliased: BoolArray
     infinite: BoolArray
+    lag: float = 0.0
 
     @property
     def se(self) -> FloatArray:
@@ -131,9 +133,17 @@ class PartialLikelihood:
         # In step with the information, so that an infinite coefficient is recognised before its
         # curvature is lost in rounding.
         tolerance = 1e-10 * float(self.slot_weights.sum())
-        best = maximize(self._derivatives, first, fixed=aliased, tolerance=tolerance)
+        visited = []
+
+        def objective(coef: FloatArray) -> Derivatives:
+            visited.append(coef)
+            return self._derivatives(coef)
+
+        best = maximize(objective, first, fixed=aliased, tolerance=tolerance)
         if best.converged or best.diverging.any():
-            return CoxEstimate(best.x, best.covariance, best.value, aliased, best.diverging)
+            step = best.x - visited[-1]
+            lag = float(np.sqrt(abs(step @ best.hessian @ step) / self.slot_weights.sum()))
+            return CoxEstimate(best.x, best.covariance, best.value, aliased, best.diverging, lag)
         if first.any():
             return self.fit()
         raise ConvergenceError(
@@ -142,14 +152,14 @@ class PartialLikelihood:
         )
 
     def polished(self, estimate: CoxEstimate) -> CoxEstimate:
-        """`fit` leaves the information one step behind, right to five digits. This catches up."""
-        if not len(estimate.coef) or estimate.aliased.any() or estimate.infinite.any():
+        """`fit` may leave the information right to only five digits. This makes it seven."""
+        if estimate.lag < 1e-7 or estimate.aliased.any() or estimate.infinite.any():
             return estimate
         state = self.at(estimate.coef)
         scale = np.outer(estimate.se, estimate.se)
         covariance = np.linalg.inv(state.information() * scale) * scale
         coef = estimate.coef + covariance @ state.score
-        return replace(estimate, coef=coef, covariance=covariance, loglik=state.loglik)
+        return replace(estimate, coef=coef, covariance=covariance, loglik=state.loglik, lag=0.0)
 
     def _derivatives(self, coef: FloatArray) -> Derivatives:
         if not coef.any():

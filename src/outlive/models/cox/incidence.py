@@ -1,6 +1,8 @@
 """Cumulative incidence from cause-specific Cox models, by the product limit, with its errors."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from outlive.models.cox.result import CoxFit
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.jit import kernel
 from outlive.results.fit import from_rows
+
+_CELLS = 100_000  # Patients times steps at a time.
 
 
 @kernel
@@ -59,10 +63,9 @@ class Incidence:
 
     def errors(self, x: FloatArray, state: int) -> FloatArray:
         """Standard errors of one state's probability, by row and time."""
-        found = np.array(
-            [self._variance(row, risks, state) for row, risks in zip(x, self._risks(x))]
-        )
-        return np.where(self.unknown, np.nan, np.sqrt(np.maximum(found, 0)))
+        size = max(_CELLS // (len(self.jumps) + len(self.ends)), 1)
+        blocks = [self._variance(x[row : row + size], state) for row in range(0, len(x), size)]
+        return np.where(self.unknown, np.nan, np.sqrt(np.maximum(np.vstack(blocks), 0)))
 
     def _jumps(self, running: FloatArray, cause: int) -> FloatArray:
         return np.diff(running[self.steps[cause]], axis=0, prepend=0)
@@ -75,33 +78,72 @@ class Incidence:
         _product_limit(np.ascontiguousarray(risks), self.jumps, ends, out)
         return out
 
-    def _variance(self, x: FloatArray, risks: FloatArray, state: int) -> FloatArray:
-        """By the delta method through every jump and coefficient."""
-        count = len(self.jumps)
-        path = self._after(risks[None], np.arange(count + 1))[0]
-        total = self.jumps @ risks
+    @cached_property
+    def _increments(self) -> list[FloatArray]:
+        """For each cause, a row per step: its jump's variance, the jump, and minus its gradient."""
+        baselines = [fit.baseline for fit in self.fits]
+        running = [np.column_stack([b.variance, b.cumulative, b.gradient]) for b in baselines]
+        return [self._jumps(values, cause) for cause, values in enumerate(running)]
+
+    def _slopes(
+        self, x: FloatArray, state: int
+    ) -> tuple[FloatArray, list[tuple[FloatArray, FloatArray]]]:
+        """The state's chance P by row and time, and for each cause two arrays by row and step.
+
+        Once a step has passed, the derivative of P in its jump is the first less P x the second.
+        """
+        risks = self._risks(x)
+        path = self._after(risks, np.arange(len(self.jumps) + 1))
+        total = risks @ self.jumps.T
         # Those whom a step takes are lost to what would have followed it.
-        later = np.tile(path[self.ends, state], (count, 1))
-        if state < len(self.fits):
-            later -= path[1:, state, None]
-        lost = later / np.where(total < 1, 1 - total, np.inf)[:, None]
-        variance, influence = np.zeros(len(self.ends)), np.zeros(1)
-        for k, (fit, places) in enumerate(zip(self.fits, self.places)):
-            gained = np.where(total < 1, k == state, 0.0)
+        lost = 1 / np.where(total < 1, 1 - total, np.inf)
+        slopes = []
+        for cause, own in enumerate(self.places):
+            direct = np.zeros((len(x), len(own)))
             if state < len(self.fits):
-                share = risks[state] * self.jumps[:, state] / np.maximum(total, 1)
-                gained += np.where(total < 1, 0, ((k == state) - share) / np.maximum(total, 1))
-            slope = (gained * path[:-1, -1])[places, None] - lost[places]
-            slope *= risks[k] * (places[:, None] < self.ends)
-            baseline = fit.baseline
-            moved = np.outer(x - baseline.centre, self.jumps[places, k])
-            on_coef = (moved - self._jumps(baseline.gradient, k).T) @ slope
-            if fit.robust:
-                on_jumps = np.zeros((len(baseline.time), len(self.ends)))
-                on_jumps[self.steps[k]] = slope
-                rows = from_rows(fit.rows, "robust intervals for competing risks")
-                influence = influence + rows.influence(on_jumps, on_coef)
-            else:
-                variance += self._jumps(baseline.variance, k) @ slope**2
-                variance += (fit.covariance.to_numpy() @ on_coef * on_coef).sum(axis=0)
-        return np.square(influence).sum(axis=0) if self.fits[0].robust else variance
+                # A step that takes everyone can only change how they are shared among the causes.
+                scale = np.maximum(total[:, own], 1)
+                share = np.outer(risks[:, state], self.jumps[own, state]) / scale
+                gained = ((cause == state) - share * (total[:, own] >= 1)) / scale
+                direct = gained * path[:, own, -1] + path[:, own + 1, state] * lost[:, own]
+            slopes.append((risks[:, cause, None] * direct, risks[:, cause, None] * lost[:, own]))
+        return path[:, self.ends, state], slopes
+
+    def _variance(self, x: FloatArray, state: int) -> FloatArray:
+        """By the delta method through every jump and coefficient."""
+        chance, slopes = self._slopes(x, state)
+        variance, on_coef = np.zeros_like(chance), []
+        for fit, own, (direct, lost), steps in zip(
+            self.fits, self.places, slopes, self._increments
+        ):
+            passed = np.searchsorted(own, self.ends)
+            moved = _sums(direct, steps[:, 1:], passed)
+            moved -= chance[:, :, None] * _sums(lost, steps[:, 1:], passed)
+            slope = moved[:, :, :1] * (x - fit.baseline.centre)[:, None] - moved[:, :, 1:]
+            on_coef.append(slope)
+            variance += (slope @ fit.covariance.to_numpy() * slope).sum(axis=2)
+            for power, product in enumerate([direct**2, -2 * direct * lost, lost**2]):
+                variance += chance**power * _sums(product, steps[:, :1], passed)[:, :, 0]
+        if self.fits[0].robust:
+            for row in range(len(x)):
+                influence = sum(
+                    self._influence(
+                        k, direct[row, :, None] - np.outer(lost[row], chance[row]), on_coef[k][row]
+                    )
+                    for k, (direct, lost) in enumerate(slopes)
+                )
+                variance[row] = np.square(influence).sum(axis=0)
+        return variance
+
+    def _influence(self, cause: int, slope: FloatArray, on_coef: FloatArray) -> FloatArray:
+        fit = self.fits[cause]
+        on_jumps = np.zeros((len(fit.baseline.time), len(self.ends)))
+        on_jumps[self.steps[cause]] = slope * (self.places[cause][:, None] < self.ends)
+        return from_rows(fit.rows, "robust errors of risks").influence(on_jumps, on_coef.T)
+
+
+def _sums(left: FloatArray, right: FloatArray, counts: IntArray) -> FloatArray:
+    """`left @ right` over only the first `counts` terms: by row, count and column."""
+    ends, place = np.unique(counts, return_inverse=True)
+    parts = [left[:, start:end] @ right[start:end] for start, end in pairwise([0, *ends])]
+    return np.cumsum(np.stack(parts, axis=1), axis=1)[:, place]

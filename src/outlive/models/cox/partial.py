@@ -1,6 +1,7 @@
 """What every fit by partial likelihood shares, and the step from a maximum to its fields."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ def require_estimable(
 def fitted_fields(rows: CoxRows, columns: Sequence[str], cluster: str | None) -> dict[str, Any]:
     """The fields of a `PartialFit` that follow from the maximum."""
     estimate, units, names = rows.estimate, rows.data.units, pd.Index(columns, name="term")
-    infinite = tuple(names[estimate.infinite])
+    infinite = tuple(compress(columns, estimate.infinite))
     cautions = []
     if infinite:
         cautions.append(
@@ -110,10 +111,11 @@ def fitted_fields(rows: CoxRows, columns: Sequence[str], cluster: str | None) ->
         cautions.append(
             f"With only {units.max() + 1} clusters, robust standard errors tend to be too small."
         )
+    covariance = pd.DataFrame(estimate.covariance, names, names)
     return {
         "coef": pd.Series(estimate.coef, names, name="coef"),
-        "covariance": pd.DataFrame(rows.covariance(), names, names),
-        "model_covariance": pd.DataFrame(estimate.covariance, names, names),
+        "covariance": covariance if units is None else pd.DataFrame(rows.sandwich(), names, names),
+        "model_covariance": covariance,
         "cautions": tuple(Caution(text=text) for text in cautions),
         "loglik": estimate.loglik,
         "loglik_null": rows.data.model.null[0],

@@ -125,10 +125,8 @@ class CoxRows:
         residuals *= self.data.model.weights[:, None]
         return residuals @ self.estimate.covariance
 
-    def covariance(self) -> FloatArray:
-        """The sandwich if errors are robust, and otherwise the inverse information."""
-        if self.data.units is None:
-            return self.estimate.covariance
+    def sandwich(self) -> FloatArray:
+        """The robust covariance of the coefficients."""
         shifts = self.data.by_unit(self.dfbeta)
         # The sandwich would give an infinite coefficient a small error.
         return shifts.T @ shifts + np.diag(self.estimate.se**2 * self.estimate.infinite)

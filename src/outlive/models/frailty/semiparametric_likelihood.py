@@ -8,7 +8,7 @@ products however many event times there are.
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from outlive.evaluation.partial_likelihood import weighted_gram
 from outlive.evaluation.risk_sets import RiskSets
@@ -39,15 +39,12 @@ class Stretches:
         if not has_start:
             start[:] = -1  # An event may then fall at time 0.
         term = np.append(rows.cluster, rows.cluster[late] + n_clusters)
-        spans = RiskSets(time, event, start, rows.strata[row]).spans
-        kept = np.flatnonzero(spans[:, 0] < spans[:, 1])
-        kept = kept[np.argsort(term[kept], kind="stable")]
+        order = np.argsort(time)  # So that each pass reads the jumps in order.
+        spans = RiskSets(time[order], event[order], start[order], rows.strata[row[order]]).spans
+        kept = order[spans[:, 0] < spans[:, 1]]
         self.row = row[kept]
         self.sets = RiskSets(time[kept], event[kept], start[kept], rows.strata[self.row])
-        self.terms, first, self.owner = np.unique(
-            term[kept], return_index=True, return_inverse=True
-        )
-        self.bounds = np.append(first, len(kept))
+        self.terms, self.owner = np.unique(term[kept], return_inverse=True)
         self.sign = np.where(self.terms < n_clusters, 1.0, -1.0)
         self.events = np.bincount(self.owner[event[kept]], minlength=len(self.terms))
         self.centre = rows.x.mean(axis=0)
@@ -73,7 +70,7 @@ class Point:
         self.jumps = np.exp(log_jumps)[:, None]
         self.risk = np.exp(data.x @ theta[:-1])
         self.hazard = self.risk * data.sets.accrued(self.jumps)[:, 0]
-        self.exposure = np.add.reduceat(self.hazard, data.bounds[:-1])
+        self.exposure = np.bincount(data.owner, self.hazard).astype(float, copy=False)
         self.value = -np.inf
         if np.isfinite(self.exposure).all() and self.exposure.all():
             moment = law.log_moment(data.events, self.exposure, theta[-1])
@@ -82,8 +79,8 @@ class Point:
             self.value += self.moment.value.sum()
 
     @cached_property
-    def _by_term(self) -> csr_array:
-        return csr_array((self.risk, np.arange(len(self.risk)), self.data.bounds))
+    def _by_term(self) -> csc_array:
+        return csc_array((self.risk, self.data.owner, np.arange(len(self.risk) + 1)))
 
     def exposure_change(self, change: FloatArray) -> FloatArray:
         """How each term's exposure follows these columns of changes in the log jumps."""
@@ -138,7 +135,7 @@ class Point:
             if not going.any():
                 return found, bool(np.isfinite(size).all())
             shared = self.moment.dss[:, None] * self.exposure_change(direction)
-            image = diagonal * direction - self.by_jump(shared[self.data.owner])
+            image = diagonal * direction - self.by_jump(shared.take(self.data.owner, axis=0))
             curvature = np.einsum("ij,ij->j", direction, image)
             if (curvature[going] <= 0).any():
                 return found if products else direction, False
