@@ -78,7 +78,7 @@ def to_groups(column: pd.Series) -> Groups:
 def to_levels(column: pd.Series) -> Groups:
     """`to_groups` for a factor, in which "Male" and "male " are one level."""
     groups = to_groups(column)
-    words = groups.labels.tolist() if groups.size <= 2 * MOST_LEVELS else [None]
+    words: list[Any] = groups.labels.tolist() if groups.size <= 2 * MOST_LEVELS else [None]
     if isinstance(column.dtype, pd.CategoricalDtype) or not all(isinstance(w, str) for w in words):
         return groups
     spelt = one_spelling(words, np.bincount(groups.codes + 1, minlength=len(words) + 1)[1:])

@@ -90,7 +90,7 @@ class MissingValues:
         """A sentence for the methods paragraph; empty if nothing is missing."""
         return self._what_was_done() if count_missing(self.where) else ""
 
-    def require_few_dropped(self) -> None:
+    def require_few_dropped(self, can_impute: bool) -> None:
         """Stop, and name the columns responsible."""
         dropped = self.dropped
         if dropped.mean() <= MOST_DROPPED:
@@ -99,7 +99,8 @@ class MissingValues:
         columns = listed((f"{name} in {count:,}" for name, count in counts.items()), 8)
         remedy = "Outcomes and ids are never imputed: fill those cells in,"
         if self.imputable & counts.keys():
-            remedy = "Give --impute 20 to impute them, leave out those columns,"
+            remedy = "Give --impute 20 to impute them, leave" if can_impute else "Leave"
+            remedy += " out those columns,"
         raise DataError(
             f"{dropped.sum():,} of {len(dropped):,} {self.unit} ({dropped.mean():.0%}) would be "
             f"dropped for missing values: {columns}. {remedy} or give --complete-cases to go on "
@@ -170,6 +171,7 @@ def check_missing(
     keep: Sequence[str] = (),
     auxiliary: Sequence[str] = (),
     visits: bool | None = None,
+    can_impute: bool = True,
 ) -> MissingValues:
     """Find what a study's table lacks, and stop if that would cost over a fifth of it.
 
@@ -182,6 +184,7 @@ def check_missing(
         keep: Other columns that must be complete, such as weights.
         visits: Whether the rows are a `subject`'s visits, so that subjects are counted and a value
             on any visit serves for all. By default they are if there is a marker in `auxiliary`.
+        can_impute: Whether the study has --impute to offer.
     """
     named = [*filter(None, [cluster, subject]), *keep]
     needs = Needs.of(formula, frame, [*named, *auxiliary], causes)
@@ -200,7 +203,7 @@ def check_missing(
     missing = MissingValues(frame, where, imputable, events, unit, impute, n_jobs, make_tables)
     # Either option is an answer: what imputation cannot fill is dropped, with a caution.
     if not complete_cases and impute is None:
-        missing.require_few_dropped()
+        missing.require_few_dropped(can_impute)
     return missing
 
 
