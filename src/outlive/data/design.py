@@ -49,6 +49,12 @@ class Covariate:
         value = expression.evaluate(frame, self.state, numbers=self.levels is None)
         if self.levels is None:
             return _finite(value, expression, frame.index)
+        if isinstance(value, pd.Series):  # Nearly always, every cell is spelt just as a level.
+            cells, seen = value.array.factorize()
+            places = {level: k for k, level in enumerate(self.levels)}
+            exact = np.array([*(places.get(word, -1) for word in seen.tolist()), -1])[cells]
+            if exact.min(initial=0) >= 0:
+                return exact
         groups = _as_groups(value, frame.index)
         names = groups.names()
         known = np.array([match_label(name, self.levels) for name in names], dtype=np.intp)
