@@ -53,3 +53,11 @@ def test_failed_repeats_are_counted_and_shown():
     assert 0 < len(study.failures) < 20
     assert study.table()["failure"].iloc[0] == pytest.approx(len(study.failures) / 20)
     assert "No luck." in str(study)
+
+
+def test_a_study_from_a_fit_at_the_size_of_its_data():
+    data = ol.simulate(TRUTH, n=40)
+    fit = refit(data)
+    table = ol.simulation_study(fit, refit, data, repeats=4).table()
+    np.testing.assert_allclose(table["truth"], [fit.coef["x"], fit.frailty_parameter])
+    assert (table["failure"] == 0).all()

@@ -118,7 +118,9 @@ def simulation_study(
     answered = {size for size, _ in fitted}
     if hopeless := [reason for size, _, reason in failed if size not in answered]:
         raise DataError(f"Every repeat of one size failed. The first said: {hopeless[0]}")
-    records = pd.concat(fitted, names=["n", "repeat", "term"]).reset_index()
+    records = pd.concat(fitted.values()).rename_axis("term").reset_index()
+    keys = [at for at, table in fitted.items() for _ in range(len(table))]
+    records = pd.DataFrame(keys, columns=["n", "repeat"]).join(records)
     records["truth"] = records["truth"].fillna(records["term"].map(known).astype(float))
     failures = pd.DataFrame(failed, columns=["n", "repeat", "reason"])
     return SimulationStudy(records, failures, repeats, level)
