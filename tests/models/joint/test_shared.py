@@ -190,3 +190,24 @@ def test_every_grid_has_the_normal_moments_that_the_hessian_needs(counts):
         np.einsum("aj,bj,cj,dj,j", v, v, v, v, weights), expected, atol=1e-12
     )
     np.testing.assert_allclose(points * weights @ points.T, np.eye(len(points)), atol=1e-12)
+
+
+@pytest.mark.parametrize(("seed", "held"), [(0, True), (1, False)])
+def test_slopes_that_do_not_vary_still_give_a_maximum(seed, held):
+    rng = np.random.default_rng(0)
+    for place in range(seed + 1):
+        data = joint_cohort(150, "none", seed=place)
+        data["y"] = rng.normal(size=150)[data["id"]] + rng.normal(size=len(data))
+    fit = fitted(data)
+    assert fit.loglik >= fitted(data, random="~ 1").loglik
+    assert np.isnan(fit.se["association:t"]) == held
+    assert any("held at 0" in caution.text for caution in fit.cautions) == held
+    assert np.isfinite(fit.risk_curves(data[:20], 1, [2]).table()).all(axis=None)
+    assert "association:t" in repr(fit)
+
+
+def test_chunks_that_are_made_anew_give_the_same_fit(data, monkeypatch):
+    whole = fitted(data, "value")
+    monkeypatch.setattr("outlive.models.joint.shared.likelihood.CHUNK", 64)
+    monkeypatch.setattr("outlive.models.joint.shared.likelihood._KEPT_TERMS", 20_000)
+    np.testing.assert_allclose(fitted(data, "value").coef, whole.coef, atol=1e-6)

@@ -92,3 +92,9 @@ def test_a_reading_at_the_landmark_counts_despite_rounding(fit):
     np.testing.assert_allclose(fit.predict_risk(new, 0.3, 1, cause=1), exact)
     with pytest.raises(ol.DataError, match="landmark"):
         fit.predict_risk(new, None, 1, cause=1)
+
+
+def test_a_covariate_in_the_wrong_unit_is_refused_and_never_gives_nan(fit):
+    new = pd.DataFrame({"id": ["a", "b"], "t": 0, "y": 5.0, "arm": 1, "age": [0.5, 20_000]})
+    with pytest.raises(ol.DataError, match=r"subject b\. Check the units"):
+        fit.predict_risk(new, 1, 1, cause=1)

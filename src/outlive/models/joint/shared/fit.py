@@ -85,7 +85,7 @@ def fit_shared(
     names, values = _names(model, visits), _reported(model, optimum.x)
     with np.errstate(divide="ignore", invalid="ignore"):  # A bound may stand for infinity.
         slopes = jacobian(lambda theta: _reported(model, theta), optimum.x, steps).T
-    slopes[optimum.at_bound] = np.nan
+    slopes[optimum.at_bound] = slopes[list(solution.arbitrary)] = np.nan
     return SharedFit(
         **joint_fields(visits, optimum, names, values, slopes),
         model=model,
@@ -145,6 +145,11 @@ def _cautions(solution: Solution, names: list[str]) -> tuple[Caution, ...]:
         f"{name} is at the boundary of its range, so it has no standard error."
         for name, at_bound in zip(names, solution.optimum.at_bound)
         if at_bound
+    ]
+    texts += [
+        f"{names[place]} cannot be estimated, as that random effect follows from the others. It is "
+        "held at 0, and their associations include its effect."
+        for place in solution.arbitrary
     ]
     if solution.shift_in_se >= 0.02:
         texts.append(

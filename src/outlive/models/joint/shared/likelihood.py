@@ -26,6 +26,7 @@ from outlive.numerics.optimize import Derivatives
 CHUNK = 2048
 """Subjects at a time, which bounds the memory."""
 
+_KEPT_TERMS = 60_000_000  # Subjects × time nodes × parameters whose set-up is kept between steps.
 _WIDEST = 25.0  # No rule resolves a log hazard with a larger standard deviation.
 
 
@@ -93,23 +94,16 @@ class Likelihood:
     """An objective for `maximize`. Delayed entry divides by the chance of surviving to entry."""
 
     def __init__(self, model: SharedModel, visits: Visits, origin: FloatArray, rule: Rule) -> None:
-        self._followed: list[Chunk] = []
-        self._entered: list[Chunk] = []
-        for part in visits.chunks(CHUNK):
-            entry, events = part.outcome.start, part.events
-            self._followed.append(
-                Chunk(model, part, origin, part.outcome.time, events, rule, entry)
-            )
-            if entry is not None and entry.any():
-                unread = part.until(-np.inf)
-                self._entered.append(Chunk(model, unread, origin, entry, 0 * events, rule))
+        self._settings, self._parts = (model, origin, rule), list(visits.chunks(CHUNK))
+        self._kept: dict[int, list[tuple[int, Chunk]]] = {}
+        self._room = _KEPT_TERMS
 
     def __call__(self, parameters: FloatArray) -> Derivatives:
         size = len(parameters)
         value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
         try:
-            for sign, chunks in ((1, self._followed), (-1, self._entered)):
-                for chunk in chunks:
+            for number in range(len(self._parts)):
+                for sign, chunk in self._chunks(number):
                     parts = chunk.derivatives(parameters)
                     value += sign * parts[0]
                     gradient += sign * parts[1]
@@ -117,6 +111,20 @@ class Likelihood:
         except (np.linalg.LinAlgError, FloatingPointError):  # A trial step went far too far.
             value = -np.inf
         return value, gradient, hessian
+
+    def _chunks(self, number: int) -> list[tuple[int, Chunk]]:
+        """One part's terms with their signs: kept while there is room, and otherwise made anew."""
+        if number in self._kept:
+            return self._kept[number]
+        (model, origin, rule), part = self._settings, self._parts[number]
+        entry, events = part.outcome.start, part.events
+        chunks = [(1, Chunk(model, part, origin, part.outcome.time, events, rule, entry))]
+        if entry is not None and entry.any():
+            chunks.append((-1, Chunk(model, part.until(-np.inf), origin, entry, 0 * events, rule)))
+        self._room -= sum(chunk.exposure.shape[1] for _, chunk in chunks) * part.n * model.size
+        if self._room > 0:
+            self._kept[number] = chunks
+        return chunks
 
 
 def _integrate(

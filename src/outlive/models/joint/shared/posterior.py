@@ -20,7 +20,15 @@ from outlive.numerics.arrays import FloatArray, IntArray
 _COUNTS = np.array([3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 87, 115, 151])
 _MOST_NODES = 15_000  # For one subject, at a fineness of 1.
 _NEGLIGIBLE = 1e-30  # A node's weight; a tail can be far heavier than the mode's normal law.
+_STEPS = 200  # Towards the mode; each lowers a large log hazard by about 1.
 _BATCH = 400_000  # Numbers in the largest working array, so that it stays in the cache.
+
+
+class NoChanceError(FloatingPointError):
+    """Some `subjects` have a cumulative hazard too large to compute with."""
+
+    def __init__(self, subjects: IntArray) -> None:
+        self.subjects = subjects
 
 
 class Nodes(NamedTuple):
@@ -58,6 +66,8 @@ class Posterior:
         self._to_u[:, 0, 0], self._to_u[:, 1:, 0] = 1, mean[:, 0]
         self._to_u[:, 1:, 1:] = np.linalg.cholesky(covariance)
         self._exposure = exposure.reshape(n, -1, width) @ self._to_u
+        if len(beyond := np.flatnonzero(~(self._exposure[..., 0].max(axis=1) < _STEPS - 20))):
+            raise NoChanceError(beyond)
         self._event = event[:, None] @ self._to_u
         self._mode, covariance = _find_mode(self._exposure, self._event[:, 0, 1:])
         spread = self._spread(exposure) + (0 if ahead is None else self._spread(ahead))
@@ -116,7 +126,7 @@ def _find_mode(exposure: FloatArray, pull: FloatArray) -> tuple[FloatArray, Floa
     """The mode of a log-concave density in v, after a leading 1, and the inverse curvature."""
     slopes = np.ascontiguousarray(exposure[..., 1:])
     level, mode = exposure[..., :1].copy(), np.zeros((*pull.shape, 1))
-    for _ in range(150):
+    for _ in range(_STEPS):
         weighted = (slopes * np.exp(level)).mT
         covariance = invert(weighted @ slopes + np.eye(pull.shape[1]))[0]
         step = covariance @ (pull[..., None] - mode - weighted.sum(axis=2, keepdims=True))

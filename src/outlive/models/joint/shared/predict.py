@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from outlive.data.subjects import refuse_subjects
 from outlive.data.visits import History, Visits
 from outlive.models.joint.marker import MarkerDensity, relative_factor
 from outlive.models.joint.mixed import products_of
 from outlive.models.joint.shared.hazard import Hazards, Lines, SharedModel
 from outlive.models.joint.shared.likelihood import CHUNK, Chunk, Rule
-from outlive.models.joint.shared.posterior import Nodes, Posterior, capped_exp
+from outlive.models.joint.shared.posterior import NoChanceError, Nodes, Posterior, capped_exp
 from outlive.models.joint.time_rule import running_sums
 from outlive.numerics.arrays import FloatArray
 
@@ -96,7 +97,13 @@ def _survivors(
     density = MarkerDensity(products_of(history, beta), beta[None], parameters[model.variance])
     past = Hazards.between(model, history, np.zeros(n), np.full(n, landmark), _RULE.time_nodes)
     no_event = np.zeros((n, 1 + model.n_random))
-    return Posterior(density, Lines(past, parameters).value, no_event, ahead)
+    try:
+        return Posterior(density, Lines(past, parameters).value, no_event, ahead)
+    except NoChanceError as error:
+        problem = f"The model gives no chance of reaching time {landmark:g}"
+        remedy = "Check the units of their readings and covariates, and of the landmark."
+        refuse_subjects(history.ids, error.subjects, problem, remedy)
+        raise
 
 
 def _gains(

@@ -10,6 +10,7 @@ import numpy as np
 from outlive.data.visits import Visits
 from outlive.errors import ConvergenceError
 from outlive.families.baseline import Baseline
+from outlive.models.joint.marker import relative_factor, triangle
 from outlive.models.joint.mixed import fit_marker, products_of
 from outlive.models.joint.shared.hazard import SharedModel
 from outlive.models.joint.shared.likelihood import Likelihood, Rule
@@ -27,6 +28,13 @@ class Solution(NamedTuple):
     optimum: Optimum
     loglik_error: float
     shift_in_se: float
+    arbitrary: tuple[int, ...] = ()
+    """Where the associations lie that the data say nothing of, and that are held at zero."""
+
+    @property
+    def found(self) -> bool:
+        """Whether it is a maximum, and one that the quadrature no longer moves."""
+        return self.optimum.converged and self.shift_in_se < 0.1
 
 
 def set_up(
@@ -34,7 +42,12 @@ def set_up(
 ) -> tuple[SharedModel, list[FloatArray]]:
     """The model for these data, and starts at which the marker and the event are independent."""
     outcome, (p, q) = visits.outcome, (visits.x.shape[1], visits.z.shape[1])
-    marker = fit_marker(products_of(visits))
+    products = products_of(visits)
+    marker = fit_marker(products).x
+    factor, even = relative_factor(marker[p:]), relative_factor(products.start())
+    if np.linalg.svd(np.linalg.solve(even, factor), compute_uv=False)[-1] < 0.1:
+        # The search cannot leave a singular covariance, though the joint maximum may not be one.
+        marker[p:-1] = np.linalg.cholesky(factor @ factor.T + even @ even.T / 100)[triangle(q)]
     mean = visits.y.mean()
     links = {"value": [mean], "value+slope": [mean, 0.0]}.get(association, [0.0] * q)
     baselines, by_cause, shapes = [], [], []
@@ -55,11 +68,35 @@ def set_up(
         link_centre=np.array(links) * family.has_multiplier,
         power=float(np.clip(np.round(3 / min(shapes)), 3, 12)),
     )
-    return model, [np.concatenate([marker.x, *hazards]) for hazards in zip(*by_cause)]
+    return model, [np.concatenate([marker, *hazards]) for hazards in zip(*by_cause)]
 
 
 def solve(
     model: SharedModel, visits: Visits, starts: list[FloatArray], fixed: BoolArray | None = None
+) -> Solution:
+    """The maximum, with the parameters that are `fixed` held at their starts."""
+    fixed = np.zeros(model.size, dtype=bool) if fixed is None else fixed
+    solution = _refine(model, visits, starts, fixed)
+    if not solution.found and not model.follows_marker and model.n_random > 1:
+        # If the random effects lie in a plane, the last adds nothing and its association is
+        # arbitrary. That is the maximum if holding both at zero loses nothing.
+        idle = np.zeros(model.size, dtype=bool)
+        idle[[block.association.stop - 1 for block in model.blocks]] = True
+        held = fixed | idle | (np.arange(model.size) == model.factor.stop - 1)
+        flat = _refine(model, visits, [np.where(held, 0, start) for start in starts], held)
+        if flat.found and flat.optimum.value > solution.optimum.value - 1e-3 > -np.inf:
+            return flat._replace(arbitrary=tuple(np.flatnonzero(idle)))
+    if not solution.found:
+        raise ConvergenceError(
+            "The joint model did not converge. An association or a hazard ratio may be infinite, "
+            "as when a random effect hardly varies or a group has no events: use fewer random "
+            "effects or covariates, or another association or baseline."
+        )
+    return solution
+
+
+def _refine(
+    model: SharedModel, visits: Visits, starts: list[FloatArray], fixed: BoolArray
 ) -> Solution:
     """Maximise with ever finer rules, until a finer one no longer moves the maximum."""
     origin, (lower, upper) = starts[0][model.beta], model.bounds()
@@ -87,12 +124,7 @@ def solve(
         settled = optimum.converged or optimum.value - before < 1e-3
         if (exact and settled) or optimum.diverging.any() or not np.isfinite(optimum.value):
             break  # Done, or the quadrature is not what stands in the way.
-    if not optimum.converged or not shift < 0.1:
-        raise ConvergenceError(
-            "The joint model did not converge. An association or a hazard ratio may be infinite, "
-            "as when a random effect hardly varies or a group has no events: use fewer random "
-            "effects or covariates, or another association or baseline."
-        )
-    x = np.clip(optimum.x + step, lower, upper)
-    best = replace(optimum, x=x, value=float(value + gradient @ step / 2))
-    return Solution(best, float(error), shift)
+    if optimum.converged:
+        x = np.clip(optimum.x + step, lower, upper)
+        optimum = replace(optimum, x=x, value=float(value + gradient @ step / 2))
+    return Solution(optimum, float(error), shift)
