@@ -1,5 +1,6 @@
 """Every kind of model survives a file, a new process and the passing of releases."""
 
+import re
 import subprocess
 import sys
 from functools import cache
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 import outlive as ol
-from tests.saved.kinds import FILES, KINDS
+from tests.saved.kinds import FILES, KINDS, cohort
 
 each_kind = pytest.mark.parametrize("name", KINDS)
 ONE_PATIENT = """
@@ -70,3 +71,20 @@ def test_a_fit_and_its_loaded_copy_both_have_a_report(name, tmp_path):
         page = ol.report(result, tmp_path / "report.html").read_text("utf-8")
         assert "<table>" in page
         assert ol.export(result, tmp_path / "tables.xlsx") == [tmp_path / "tables.xlsx"]
+
+
+def named(name):
+    """A fit to a cohort whose ids and row labels are easy to find."""
+    data = cohort(KINDS[name].data)
+    data = data.assign(id=[f"patient-{one}" for one in data.get("id", data.index)])
+    return KINDS[name].fit(data.rename(index="patient-row-{}".format))
+
+
+@pytest.mark.slow
+@each_kind
+def test_no_output_holds_an_id_or_a_value_for_each_row(name, tmp_path):
+    fit = named(name)
+    saved = ol.save(fit, tmp_path / "model.json").read_text()
+    page = ol.report(fit, tmp_path / "report.html").read_text("utf-8")
+    assert not re.search(r"patient-(row|\d)", saved + page + str(fit.to_dict()))
+    assert not re.search(rf'"shape": \[{fit.n}\b', saved)
