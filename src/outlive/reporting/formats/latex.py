@@ -8,7 +8,8 @@ from outlive.reporting.formats.cells import one_line
 from outlive.results.table import Table
 
 _PREAMBLE = "% Needs \\usepackage{booktabs,longtable}\n"
-_GREEK = "αalpha βbeta γgamma δdelta θtheta κkappa λlambda μmu νnu ρrho σsigma τtau χchi ΔDelta"
+_GREEK = """αalpha βbeta γgamma δdelta εepsilon ηeta θtheta κkappa λlambda μmu νnu πpi ρrho σsigma
+τtau φphi χchi ψpsi ωomega ΔDelta ΛLambda ΣSigma"""
 _MATHS = "∞infty ≥geq ≤leq ≠neq ≈approx ×times ±pm →rightarrow"
 _COMMANDS = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -16,7 +17,7 @@ _COMMANDS = str.maketrans(
     | {character: f"${character}$" for character in "<>|"}
     | {character: f"{{{character}}}" for character in "[]*"}  # These would join the `\\` before.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"−": "$-$", "²": "$^2$", "³": "$^3$", "⁹": "$^9$"}
+    | {"−": "$-$", "²": "$^2$", "³": "$^3$", "⁹": "$^9$", "⁻": "$^-$"}
 )
 
 
