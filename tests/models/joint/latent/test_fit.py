@@ -1,6 +1,5 @@
 """What `ol.joint_latent` and `ol.class_table` promise, on simulated cohorts."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -81,7 +80,7 @@ def test_one_class_is_a_mixed_model_and_a_survival_model(data):
 def test_other_baselines_find_the_same_classes(fit, data, baseline):
     other = fit_to(data, baseline=baseline)
     assert (other.assigned_class == fit.assigned_class).mean() > 0.97
-    assert other.coef.index.is_unique and np.isfinite(other.se).all()
+    assert other.coef.index.is_unique and "infinity" not in repr(other)
 
 
 def test_subjects_without_readings_are_classed_by_their_outcome(data):
@@ -133,3 +132,13 @@ def test_workers_change_nothing(fit, data):
 def test_a_large_cohort_is_searched_on_a_sample():
     large = fit_to(latent_cohort(20_000, visits=3), starts=None)
     assert ((large.coef - pd.Series(TRUTH)) / large.se).abs().max() < 4
+
+
+def test_a_class_with_no_events_is_kept_with_a_caution(data):
+    cured = fit_to(data.assign(dead=data["dead"] * (data["true_class"] < 3)))
+    assert "event:Intercept@class3 cannot be told from infinity" in repr(cured)
+
+
+def test_too_many_classes_are_refused(data):
+    with pytest.raises(ol.ConvergenceError, match="do not hold 3 classes"):
+        fit_to(data[data["id"] < 15], membership=None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outlive.data.visits import Visits
-from outlive.errors import ConvergenceError
+from outlive.errors import ConvergenceError, DataError
 from outlive.models.joint.accuracy.landmark_cox import LandmarkCox
 from outlive.models.joint.base import JointFit
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
@@ -87,6 +87,7 @@ def _forecast(task: Task, job: tuple[str, BoolArray | None]) -> Forecast:
     train = visits if held is None else visits.take(np.flatnonzero(~held))
     fit, notes = task.fits.get(name), tuple[str, ...]()
     if fit is not None and held is not None:
+        _require_every_column(train)
         refitted = fit.refit(train, task.seed)
         notes = () if refitted.title == fit.title else (refitted.title,)
         fit = refitted
@@ -103,6 +104,15 @@ def _forecast(task: Task, job: tuple[str, BoolArray | None]) -> Forecast:
             )
             risk[k, places], log_density[k, places] = both
     return Forecast(risk, log_density, notes)
+
+
+def _require_every_column(train: Visits) -> None:
+    layout = train.layout
+    parts = (layout.x_names, train.x), (layout.w_names, train.w), (layout.v_names, train.v)
+    for names, matrix in parts:
+        for name, spread in zip(names, np.ptp(matrix, axis=0)):
+            if not spread and name != "Intercept":
+                raise DataError(f"{name} is constant in the other folds: merge its rare level.")
 
 
 def _by_fit(

@@ -15,6 +15,7 @@ from outlive.numerics.optimize import Derivatives, Optimum, maximize
 _RIDGE = 1e-6
 _UNBOUNDED_SE = 30.0  # In units of a parameter's natural scale.
 FEWEST_SUBJECTS = 5  # A class of fewer describes those subjects, and no population.
+_CLEARLY_LOWER = 0.1  # A step that loses this much will be refused, so it needs no derivatives.
 _SPIKE = 0.02  # A class's events spread over less than this share of everyone's.
 
 
@@ -50,10 +51,16 @@ class Summit:
 class Climber:
     """Climbs on one set of subjects. `centre` is a typical class's row."""
 
-    def __init__(self, model: LatentModel, visits: Visits, centre: FloatArray) -> None:
+    def __init__(
+        self,
+        model: LatentModel,
+        visits: Visits,
+        centre: FloatArray,
+        scale: FloatArray | None = None,
+    ) -> None:
         self.likelihood = Likelihood(model, visits, centre[model.beta])
         self.visits, self.events, self.time = visits, visits.events.T, visits.outcome.time
-        self.centre, self.scale = centre, _scale(model, visits)
+        self.centre, self.scale = centre, _scale(model, visits, centre) if scale is None else scale
 
     def climb(
         self,
@@ -68,12 +75,17 @@ class Climber:
         """Newton steps from `start`; given the subjects' `classes`, as if those were known."""
         centre = model.parameters(np.tile(self.centre, (model.classes, 1)))
         ridge = _RIDGE / self.scale[model.places] ** 2
-        bend = np.diag(ridge)
+        bend, highest = np.diag(ridge), -np.inf
 
         def objective(theta: FloatArray) -> Derivatives:
-            value, gradient, hessian = self.likelihood.derivatives(model, theta, classes)
+            nonlocal highest
             pull = ridge * (theta - centre)
-            return value - float(pull @ (theta - centre)) / 2, gradient - pull, hessian - bend
+            penalty = float(pull @ (theta - centre)) / 2
+            floor = highest + penalty - _CLEARLY_LOWER
+            value, gradient, hessian = self.likelihood.derivatives(model, theta, classes, floor)
+            if np.isfinite(hessian.sum() + gradient.sum()):
+                highest = max(highest, value - penalty)
+            return value - penalty, gradient - pull, hessian - bend
 
         lower, upper = model.bounds()
         optimum = maximize(
@@ -123,14 +135,21 @@ def _has_copies(weights: FloatArray) -> bool:
     return bool(min(gaps) < 1e-2)
 
 
-def _scale(model: LatentModel, visits: Visits) -> FloatArray:
+def _scale(model: LatentModel, visits: Visits, centre: FloatArray) -> FloatArray:
     """How large a change in each place of a row is large, whatever the units."""
     scale = np.ones(model.width)
     scale[1 : model.membership.stop] = 1 / visits.v.std(axis=0)
-    for cause in model.causes:
+    for baseline, cause, happened in zip(model.baselines, model.causes, visits.events.T):
         scale[cause.covariates] = 1 / visits.w.std(axis=0)
-    norms = np.linalg.norm(visits.x, axis=0)
-    inflation = np.linalg.inv((visits.x / norms).T @ (visits.x / norms)).diagonal()
-    scale[model.beta] = visits.y.std() * np.sqrt(len(visits.y) * inflation) / norms
+        at_events = baseline.log_hazard(visits.outcome.time[happened > 0])(centre[cause.baseline])
+        scale[cause.baseline] = np.maximum(_unit_steps(at_events.gradient.T), 1)
+    scale[model.beta] = visits.y.std() * _unit_steps(visits.x)
     scale[model.variance] = np.inf
     return scale
+
+
+def _unit_steps(columns: FloatArray) -> FloatArray:
+    """The change in each coefficient that moves a fit by about 1 after the others have adjusted."""
+    norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-100)
+    inflation = np.linalg.pinv((columns / norms).T @ (columns / norms), hermitian=True).diagonal()
+    return np.sqrt(len(columns) * inflation) / norms

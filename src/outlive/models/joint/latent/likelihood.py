@@ -25,11 +25,11 @@ _LARGEST_HAZARD = 1e100  # A class with more is impossible for the subject, and 
 class Terms(NamedTuple):
     """Each class's log weight for each subject, and its derivatives in the start of the row.
 
-    `curvature(weights)` gives each class's second derivatives, summed over subjects.
+    `score()` gives the first derivatives, and `curvature(weights)` gives each class's second derivatives, summed over subjects.
     """
 
     value: FloatArray
-    score: FloatArray
+    score: Callable[[], FloatArray]
     curvature: Callable[[FloatArray], FloatArray]
 
 
@@ -75,10 +75,14 @@ class _Block:
 
     def seen(self, model: LatentModel, rows: FloatArray) -> Terms:
         """Membership, the outcome and the readings."""
-        value, score, partial = self._survival(model, rows, self.exit, model.width)
+        value, of_survival, partial = self._survival(model, rows, self.exit, model.width)
         density, beta, variance = self.density(model, rows), model.beta, model.variance
-        score[:, beta] = density.beta_score.transpose(1, 2, 0)
-        score[:, variance] = density.variance_score.transpose(1, 2, 0)
+
+        def score() -> FloatArray:
+            whole = of_survival()
+            whole[:, beta] = density.beta_score.transpose(1, 2, 0)
+            whole[:, variance] = density.variance_score.transpose(1, 2, 0)
+            return whole
 
         def curvature(weights: FloatArray) -> FloatArray:
             total, marker = partial(weights), density.hessian(weights.T)
@@ -103,11 +107,11 @@ class _Block:
         early = self.entered(model, rows)
         probabilities, total = normalised(late.value + density.log_density.T)
         shifts = [cause.shift for cause in model.causes]
-        hazards = -late.score[:, shifts]  # The score of a log hazard ratio is events less hazard.
+        hazards = -late.score()[:, shifts]  # The score of a log hazard ratio is events less hazard.
         for cause, clock in enumerate(self.exit):
             hazards[:, cause, clock.events] += 1
         if self.entry:
-            hazards += early.score[:, shifts]
+            hazards += early.score()[:, shifts]
         effects, scores = (
             a.transpose(1, 2, 0) for a in (density.random_effects, density.beta_score)
         )
@@ -118,20 +122,24 @@ class _Block:
         self, model: LatentModel, rows: FloatArray, clocks: list[_Clock], width: int
     ) -> Terms:
         value = rows[:, model.membership] @ self.v
-        score = np.empty((model.classes, width, self.v.shape[1]))
-        score[:, model.membership] = self.v
-        bends = []
+        parts = []
         for cause, clock in zip(model.causes, clocks):
             linear, working = rows[:, cause.linear] @ self.w, rows[:, cause.baseline]
             terms = self._cause(clock, linear, working[:1] if model.proportional else working)
             value += terms.value
-            score[:, cause.whole] = terms.score
-            bends.append((cause.whole, terms.curvature))
+            parts.append((cause.whole, terms))
+
+        def score() -> FloatArray:
+            total = np.empty((model.classes, width, self.v.shape[1]))
+            total[:, model.membership] = self.v
+            for whole, terms in parts:
+                total[:, whole] = terms.score()
+            return total
 
         def curvature(weights: FloatArray) -> FloatArray:
             total = np.zeros((model.classes, width, width))
-            for whole, bend in bends:
-                total[:, whole, whole] = bend(weights)
+            for whole, terms in parts:
+                total[:, whole, whole] = terms.curvature(weights)
             return total
 
         return Terms(value, score, curvature)
@@ -142,12 +150,17 @@ class _Block:
         risk, cumulative = np.exp(linear), _stacked(clock.cumulative, working)
         hazard = np.minimum(risk * cumulative.value, _LARGEST_HAZARD)
         slopes = np.concatenate([hazard[:, None] * w, risk[:, None] * cumulative.gradient], axis=1)
-        value, score = -hazard, -slopes
+        value = -hazard
         at_events = _stacked(clock.log_hazard, working) if clock.log_hazard else None
         if at_events:
             value[:, events] += linear[:, events] + at_events.value
-            score[:, :r, events] += w[:, events]
-            score[:, r:, events] += at_events.gradient
+
+        def score() -> FloatArray:
+            total = -slopes
+            if at_events:
+                total[:, :r, events] += w[:, events]
+                total[:, r:, events] += at_events.gradient
+            return total
 
         def curvature(weights: FloatArray) -> FloatArray:
             total = np.empty((len(risk), slopes.shape[1], slopes.shape[1]))
@@ -172,18 +185,28 @@ class Likelihood:
         self._blocks = [_Block(model, visits, products, part) for part in self._subjects]
 
     def derivatives(
-        self, model: LatentModel, parameters: FloatArray, classes: FloatArray | None = None
+        self,
+        model: LatentModel,
+        parameters: FloatArray,
+        classes: FloatArray | None = None,
+        floor: float = -np.inf,
     ) -> Derivatives:
-        """The log-likelihood, or its expectation if each subject's `classes` had these weights."""
+        """The log-likelihood, or its expectation if each subject's `classes` had these weights.
+
+        A value below `floor` may come without derivatives. A third of a search's steps are such.
+        """
         rows, size = model.rows(parameters), len(parameters)
         value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
         for block, subjects in zip(self._blocks, self._subjects):
             known = None if classes is None else classes[:, subjects]
-            seen = _sum_over_classes(block.seen(model, rows), model.spread, known)
-            entered = _sum_over_classes(block.entered(model, rows), model.spread)
-            value += seen[0] - entered[0]
-            gradient += seen[1] - entered[1]
-            hessian += seen[2] - entered[2]
+            seen, entered = _Sum(block.seen(model, rows), known), _Sum(block.entered(model, rows))
+            value += seen.value - entered.value
+            if block is self._blocks[-1] and not value >= floor:
+                return value, gradient + np.nan, hessian
+            for sign, part in ((1, seen), (-1, entered)):
+                slope, bend = part.derivatives(model.spread)
+                gradient += sign * slope
+                hessian += sign * bend
         return value, gradient, hessian
 
     def scores(self, model: LatentModel, parameters: FloatArray) -> FloatArray:
@@ -191,7 +214,7 @@ class Likelihood:
         rows = model.rows(parameters)
 
         def mean_score(terms: Terms) -> FloatArray:
-            return _free(normalised(terms.value)[0][:, None] * terms.score, model.spread)
+            return _free(normalised(terms.value)[0][:, None] * terms.score(), model.spread)
 
         def by_block() -> Iterator[FloatArray]:
             for block in self._blocks:
@@ -225,20 +248,24 @@ def _free(by_class: FloatArray, spread: FloatArray) -> FloatArray:
     return spread[:, :width].reshape(classes * width, -1).T @ by_class.reshape(classes * width, -1)
 
 
-def _sum_over_classes(
-    terms: Terms, spread: FloatArray, known: FloatArray | None = None
-) -> Derivatives:
+class _Sum:
     """The sum over subjects of log(sum of exp(terms)), or else of the terms weighted by `known`."""
-    spread = spread[:, : terms.score.shape[1]]
-    if known is None:
-        weights, totals = normalised(terms.value)
-        weighted = weights[:, None] * terms.score
+
+    def __init__(self, terms: Terms, known: FloatArray | None = None) -> None:
+        self._terms, self._known = terms, known is not None
+        self._weights, parts = (
+            normalised(terms.value) if known is None else (known, known * terms.value)
+        )
+        self.value = float(parts.sum())
+
+    def derivatives(self, spread: FloatArray) -> tuple[FloatArray, FloatArray]:
+        score, bend = self._terms.score(), self._terms.curvature(self._weights)
+        spread = spread[:, : score.shape[1]]
+        if self._known:
+            return _free(score @ self._weights[..., None], spread)[:, 0], _free(
+                bend @ spread, spread
+            )
+        weighted = self._weights[:, None] * score
         means = _free(weighted, spread)
-        bend = terms.curvature(weights) + weighted @ terms.score.mT
-        return totals.sum(), means.sum(axis=1), _free(bend @ spread, spread) - means @ means.T
-    gradient = _free(terms.score @ known[..., None], spread)[:, 0]
-    return (
-        float(np.vdot(known, terms.value)),
-        gradient,
-        _free(terms.curvature(known) @ spread, spread),
-    )
+        bend += weighted @ score.mT
+        return means.sum(axis=1), _free(bend @ spread, spread) - means @ means.T

@@ -62,7 +62,7 @@ class Outposts:
         count = max(min(_MOST_CANDIDATES, _MOST_PAIRS // len(homes)) // len(_SHRINKAGE), 1)
         picked, rows = [], []
         for shrinkage in _SHRINKAGE:
-            damped = information + shrinkage * information.mean(axis=0)
+            damped = information + shrinkage * information.mean(axis=0) + 1e-100 * np.eye(len(own))
             steps = np.linalg.solve(damped, scores[..., None])[..., 0]
             worst = np.argsort(-by_outcome - (steps * scores).sum(axis=1) / 2, kind="stable")[
                 :count

@@ -48,7 +48,8 @@ class Search:
         size = int(max(_SAMPLE, _SAMPLE_EVENTS * visits.n / visits.events.sum(axis=0).min()))
         if visits.n > 1.5 * size:
             sample = np.sort(np.random.default_rng(seed).choice(visits.n, size, replace=False))
-            self._scout = Climber(model, visits.take(sample), centre)
+            # With everyone's scale, since a rare level may be missing from the sample.
+            self._scout = Climber(model, visits.take(sample), centre, self.climber.scale)
 
     def __iter__(self) -> Iterator[Found]:
         one = self._one_class()
@@ -82,12 +83,16 @@ class Search:
         later = budget // 3 if model.classes > 2 or not model.proportional else 0
         summits = self._run(model, _first_starts(model, root, parents, rng, budget - later))
         leaders = [Parent(self._scout, summit) for summit in _ranked(summits)[:3]]
-        for_later = _later_starts(leaders, rng, later) if leaders else []
+        for_later = (
+            _later_starts(leaders, rng, later)
+            if leaders
+            else [root.scatter(model.classes, rng) for _ in range(later)]
+        )
         ends = _distinct(summits + self._run(model, for_later))
         if self._scout is not self.climber:
             ends = self._on_everyone(ends)
         ranked = _ranked([end for end, _ in ends if end.value > floor + SAME])
-        return Found(ranked[0] if ranked else None, ends, budget - later + len(for_later))
+        return Found(ranked[0] if ranked else None, ends, budget)
 
     def _run(self, model: LatentModel, starts: list[Start]) -> list[Summit]:
         """Short runs from every start, and then the rest of the way for those with a chance."""
