@@ -39,7 +39,13 @@ class KmStudy(Study):
             raise DataError("Curves are not imputed: use --complete-cases, or outlive cox.")
         if self.causes and (self.tau or self.conf_type == "log"):
             raise DataError("tau and conf_type are for Kaplan-Meier curves: leave out causes.")
-        check_missing(self.formula, frame, complete_cases=self.complete_cases, causes=self.causes)
+        check_missing(
+            self.formula,
+            frame,
+            complete_cases=self.complete_cases,
+            causes=self.causes,
+            can_impute=False,
+        )
         grouped = Grouped(self.formula, frame, self.causes, stratified=True)
         curves = self._curves(frame.iloc[grouped.rows], grouped)
         tests, obstacles = self._tests(frame, len(grouped.labels))
