@@ -16,6 +16,7 @@ from outlive.numerics.optimize import Derivatives, maximize
 Ties = Literal["efron", "breslow"]
 
 _BLOCK = 2048  # Rows whose products stay in the processor's cache.
+_HEADROOM = 300  # The highest log risk, so that one outlier does not push the rest to zero.
 _ALIASED = 1e-10  # The share of a column's spread below which it adds nothing to earlier ones.
 
 
@@ -90,7 +91,9 @@ class PartialLikelihood:
         self.x = _sorted_and_centred(x, order, self.centre)
         self.ties = ties
         self.event_weights = self.weights * sets.event
-        self.slot_weights = np.bincount(sets.event_slots, self.weights[sets.event_rows], len(sets))
+        self.slot_weights = np.bincount(sets.event_slots, self.weights[sets.event_rows]).astype(
+            float
+        )
         self._null: tuple[float, FloatArray, FloatArray, FloatArray] | None = None
 
     def subset(self, columns: IntArray) -> "PartialLikelihood":
@@ -148,7 +151,7 @@ class PartialLikelihood:
             return self.fit()
         raise ConvergenceError(
             "The Cox model has no maximum: the covariates put the events in perfect order. "
-            "Use fewer terms, or merge rare levels."
+            "Use fewer terms or merge rare levels, and look for extreme values such as 9999."
         )
 
     def polished(self, estimate: CoxEstimate) -> CoxEstimate:
@@ -186,7 +189,7 @@ class Hazards:
     def __init__(self, model: PartialLikelihood, eta: FloatArray) -> None:
         sets, weight = model.sets, model.slot_weights[:, None]
         self.model = model
-        self.shift = eta.max(axis=0)
+        self.shift = np.maximum(eta.max(axis=0) - _HEADROOM, 0)
         eta = eta - self.shift
         self.risk = np.exp(eta)
         self.at_risk, self.failing = sets.totals(self.risk, model.weights)

@@ -135,6 +135,13 @@ def test_refusals(kidney, formula, options, message):
         ol.cox(formula, data, **options)
 
 
+@pytest.mark.parametrize("robust", [False, True])
+def test_an_outlier_who_was_bound_to_die_first_changes_nothing(kidney, robust):
+    data = pd.concat([kidney, kidney[:1].assign(time=1, sex=-650)])
+    one, two = (ol.cox("Surv(time, status) ~ sex", d, robust=robust) for d in (kidney, data))
+    assert_allclose(*(fit.survival_curves(kidney, [50]).table() for fit in (one, two)), rtol=1e-5)
+
+
 def test_a_time_as_its_own_covariate_is_no_fit(kidney):
     with pytest.raises((ol.DataError, ol.ConvergenceError)):
         ol.cox("Surv(time + id / 100, status) ~ I(time + id / 100)", kidney)
