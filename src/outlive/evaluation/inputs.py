@@ -12,6 +12,7 @@ from outlive.data.columns import quoted, refuse
 from outlive.errors import DataError
 from outlive.evaluation.follow_up import FollowUp
 from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.rounding import tie_rounded
 from outlive.results.curves import check_times
 
 Models = ArrayLike | Mapping[str, ArrayLike]
@@ -47,7 +48,7 @@ class Inputs:
             raise DataError("time is empty: there are no patients to judge a model on.")
         times = self._column(time, "time")
         self._refuse(times < 0, "time", "is negative", "Count time from the start of follow-up.")
-        self.follow_up = FollowUp(times, *_causes(self._column(event, "event"), cause))
+        self.follow_up = FollowUp(tie_rounded(times), *_causes(self._column(event, "event"), cause))
 
     def marker(self, values: ArrayLike, name: str = "risk") -> FloatArray:
         """Any finite number for each patient."""
