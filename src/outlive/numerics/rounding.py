@@ -25,7 +25,7 @@ def tie_rounded(values: FloatArray) -> FloatArray:
     first = np.flatnonzero(begins)
     run = np.cumsum(begins) - 1
     meant = _short_decimal(distinct[first])[run]
-    if values.ndim == 2:
+    if values.ndim == 2 and len(values) == 2:
         start, stop = values
         short = stop[(start < stop) & (stop - start <= 100 * ROUNDING * stop)]
         meant = np.where(np.isin(run, run[np.searchsorted(distinct, short)]), distinct, meant)
