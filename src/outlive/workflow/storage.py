@@ -21,7 +21,8 @@ _LAYERS = ("data", "results", "families", "evaluation", "models", "scores", "wor
 def save(result: Any, path: PathLike, *, include_ids: bool = False) -> Path:
     """Write a fit, a score or an estimate as JSON, and return the file's path.
 
-    The file holds what prediction and the summary need, and none of the patients' rows.
+    The file holds what prediction and the summary need, and none of the patients' rows. A Cox
+    model's sums over each risk set can still give away single patients' times and covariates.
 
     Args:
         result: What to save.
