@@ -224,7 +224,7 @@ def _judge(
 def _fold_cautions(made: Mapping[str, Forecast | Failure]) -> Iterator[str]:
     for name, each in made.items():
         if isinstance(each, Failure):
-            yield f"The {name} model could not be judged, because it failed in a fold: {each.reason}"
+            yield f"The {name} model failed in a fold, so it is not judged: {each.reason}"
             continue
         for title, count in Counter(each.notes).items():
             yield f"In {count} of the folds the data held no more than a {title.lower()}."

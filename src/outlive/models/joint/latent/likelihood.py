@@ -25,7 +25,8 @@ _LARGEST_HAZARD = 1e100  # A class with more is impossible for the subject, and 
 class Terms(NamedTuple):
     """Each class's log weight for each subject, and its derivatives in the start of the row.
 
-    `score()` gives the first derivatives, and `curvature(weights)` gives each class's second derivatives, summed over subjects.
+    `score()` gives the first derivatives, and `curvature(weights)` each class's second ones,
+    summed over subjects.
     """
 
     value: FloatArray
