@@ -42,6 +42,7 @@ nav:
       - cox.md
       - competing-risks.md
       - frailty.md
+      - bayes.md
       - joint-models.md
       - latent-classes.md
       - scores.md
@@ -61,6 +62,7 @@ nav:
       - r-users.md
       - limits.md
       - simulation.md
+      - bayes-accuracy.md
       - calibration.md
       - performance.md
       - api.md

@@ -10,9 +10,28 @@ import pandas as pd
 
 import outlive as ol
 from benchmarks.inputs import SHARED
+from benchmarks.markdown import heading, row
 
 CRITERIA = ("dic", "p_dic", "waic", "p_waic", "lpml", "log_evidence")
 QUANTILES = {"q025": "lower", "q500": "median", "q975": "upper"}
+
+
+LABELS = {
+    "mean_in_sd": "mean",
+    "sd_relative": "sd",
+    "quantile_in_sd": "quantile",
+    "frailty_mean_in_sd": "frailty mean",
+    "frailty_sd_relative": "frailty sd",
+    "frailty_quantile_in_sd": "frailty quantile",
+    "dic": "DIC",
+    "p_dic": "pD",
+    "waic": "WAIC",
+    "p_waic": "pWAIC",
+    "lpml": "LPML",
+    "log_evidence": "log evidence",
+    "cpo_relative": "CPO",
+    "pit_absolute": "PIT",
+}
 
 
 def fit_case(case):
@@ -86,23 +105,29 @@ def main():
     def absolute(found, case):
         return errors(found, case["expect"])
 
-    columns = [
-        frame(ours, cases, absolute),
-        frame(ours, both, absolute),
-        frame(theirs, both, absolute),
-    ]
-    print(f"| Error | outlive, {len(cases)} cases | outlive, {len(both)} | R-INLA, {len(both)} |")
-    print("|---|--:|--:|--:|")
-    for name in columns[0]:
-        cells = [f"{one[name].max():.3f}" if name in one else "none given" for one in columns]
-        print(f"| {name} | {' | '.join(cells)} |")
-    mine, peer = frame(ours, cases, shares_of_tolerance), frame(theirs, both, shares_of_tolerance)
-    print("\n| Case | outlive | in | R-INLA | in |\n|---|--:|---|--:|---|")
-    for name, row in mine.iterrows():
-        other = (
-            f"{peer.loc[name].max():.2f} | {peer.loc[name].idxmax()}" if name in theirs else " | "
+    tolerances = pd.DataFrame([case["tolerance"] for case in cases])
+    mine, peer = frame(ours, cases, absolute), frame(theirs, both, absolute)
+    heading(
+        "Largest error in", "Tolerance", f"outlive, {len(mine)} cases", f"R-INLA, {len(peer)} cases"
+    )
+    for name, label in LABELS.items():
+        allowed = " or ".join(f"{value:g}" for value in sorted(set(tolerances[name].dropna())))
+        row(
+            label,
+            allowed,
+            *(f"{one[name].max():.3f}" if name in one else "" for one in (mine, peer)),
         )
-        print(f"| `{name}` | {row.max():.2f} | {row.idxmax()} | {other} |")
+
+    def worst(shares):
+        kinds = (shares.drop(list(CRITERIA), errors="ignore"), shares[list(CRITERIA)])
+        return [f"{kind.max():.2f}" for kind in kinds]
+
+    mine, peer = frame(ours, cases, shares_of_tolerance), frame(theirs, both, shares_of_tolerance)
+    heading(
+        "Case", "outlive, estimates", "outlive, criteria", "R-INLA, estimates", "R-INLA, criteria"
+    )
+    for name, shares in mine.iterrows():
+        row(f"`{name}`", *worst(shares), *(worst(peer.loc[name]) if name in theirs else ["", ""]))
 
 
 if __name__ == "__main__":

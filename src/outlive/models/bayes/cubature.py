@@ -150,14 +150,16 @@ def integrate(posterior: Posterior) -> Integral:
         if count >= usual:
             best = found if best is None or not best.error < found.error else best
             # Where the weights have a heavy tail, the error understates that of the limits.
-            heavy = count < 4 * fine and found.error > _FINE_ERROR and pareto_k(found.weights) > 0.3
+            heavy = count < 2 * fine and found.error > _FINE_ERROR and pareto_k(found.weights) > 0.3
             enough = _FINE_ERROR if count < fine or heavy else TARGET_ERROR
             if found.error < enough or (count == most and attempt >= 3):
                 break
         if not np.isfinite(found.error):
             break
         proposal = proposal.adapted(found.nodes, found.weights, found.error)
-        count = min(max(2 * count, usual), most)
+        # Go straight past sizes that would be too coarse even if moving halved the variance.
+        needed = _power_of_two(count * (found.error / _FINE_ERROR) ** 2 / 2)
+        count = min(max(2 * count, usual, min(needed, fine)), most)
     if best is None or not (best.error < _WORST_ERROR and np.isfinite(best.pointwise).all()):
         raise ConvergenceError(
             "The posterior is too far from normal to be integrated: the data say almost nothing "
