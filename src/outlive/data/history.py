@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from outlive.data.columns import FILE_ROW, find_column, quoted, refuse, to_numbers
-from outlive.data.design import Design
+from outlive.data.design import Covariate, Design
 from outlive.data.expression import parse, require_allowed
 from outlive.data.read import DataSource, as_frame
 from outlive.data.sample import Sample
-from outlive.data.subjects import Linked, has_column, rows_are_subjects
+from outlive.data.subjects import Linked, has_column, refuse_subjects, rows_are_subjects
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 from outlive.savable import savable
@@ -72,7 +72,7 @@ class VisitLayout:
         names = dict.fromkeys([*self.fixed.variables, *self.random.variables])
         return [name for name in names if name != self.time and name not in self.varying]
 
-    @property
+    @cached_property
     def baseline_variables(self) -> list[str]:
         """Every covariate that has one value for each subject."""
         names = [*self.constant, *self.event.variables, *self.membership.variables]
@@ -134,29 +134,17 @@ class VisitLayout:
             linked = Linked(frame, places, _labels(frame.index, places))
         else:
             linked = Linked.of(frame, self.subject, subjects)
-        constant = self.constant
-        if landmark is None:
-            constant = list(filter(linked.has, constant))
-        else:
-            when, landmark = self._when(frame), landmark * _ROUNDING
-            first = np.full(len(linked.ids), np.inf)
-            np.fmin.at(first, linked.owner, when)
-            linked = linked.only(~(when > np.maximum(landmark, first)[linked.owner]))
-        needed = [*constant, *self.event.variables, *self.membership.variables]
-        table = linked.by_subject(list(dict.fromkeys(needed)))
-        with rows_are_subjects():
-            for name in constant:
-                missing = table[name].isna().to_numpy()
-                refuse(table.index, missing, f"'{name}' is missing", "Fill it in.")
-            w, v = self.event.encode(table), self.membership.encode(table)
-        table = table[constant]
-        x, z = np.empty((0, len(self.x_names))), np.empty((0, len(self.z_names)))
-        none, empty = np.empty(0, np.intp), np.empty(0)
-        by_reading = none, empty, empty, x, z, none, frame.index[:0]
-        unread = History(self, linked.ids, table, w, v, *by_reading)
-        if landmark is None:
-            return unread
-        return self._read(unread, linked.only(self._when(linked.frame) <= landmark))
+        needed = self.baseline_variables
+        if landmark is None:  # The marker's own covariates may then not be needed.
+            own = {*self.event.variables, *self.membership.variables}
+            return self._unread(
+                linked, [name for name in needed if name in own or linked.has(name)]
+            )
+        when = to_numbers(find_column(frame, self.require_clock()))
+        first, landmark = np.full(len(linked.ids), np.inf), landmark * _ROUNDING
+        np.fmin.at(first, linked.owner, when)
+        known = linked.only(~(when > np.maximum(landmark, first)[linked.owner]))
+        return self._read(self._unread(known, needed), linked.only(when <= landmark), when)
 
     def require_clock(self) -> str:
         """The column of the visits' times on the event's clock."""
@@ -167,18 +155,31 @@ class VisitLayout:
             )
         return self.visit_time
 
-    def _when(self, frame: pd.DataFrame) -> FloatArray:
-        return to_numbers(find_column(frame, self.require_clock()))
+    def _unread(self, linked: Linked, names: list[str]) -> "History":
+        table, encoded = linked.by_subject(names), dict[Any, Any]()
+        for name, missing in zip(names, table.isna().to_numpy().T):
+            refuse_subjects(
+                linked.ids, np.flatnonzero(missing), f"'{name}' is missing", "Fill it in."
+            )
+        w, v = (
+            design.matrix([_encode(one, table, encoded) for one in design.covariates], len(table))
+            for design in (self.event, self.membership)
+        )
+        x, z = np.empty((0, len(self.x_names))), np.empty((0, len(self.z_names)))
+        none, empty = np.empty(0, np.intp), np.empty(0)
+        by_reading = none, empty, empty, x, z, none, linked.frame.index[:0]
+        return History(self, linked.ids, table, encoded, w, v, *by_reading)
 
-    def _read(self, unread: "History", linked: Linked) -> "History":
+    def _read(self, unread: "History", linked: Linked, times: FloatArray) -> "History":
         clocks = [name for name in (self.time, self.visit_time) if name]
         rows, y, used = readings(linked, self.marker_name, [*clocks, *self.varying])
         if not len(y):
             return unread
-        when, owner = self._when(rows), linked.owner[used]
+        places = np.flatnonzero(used) if linked.rows is None else linked.rows[used]
+        when, owner = times[places], linked.owner[used]
         x, z = unread.designs(owner, rows)
         order = np.lexsort((when, owner))
-        parts = zip(_BY_READING, (when, y, x, z, np.flatnonzero(used), rows.index))
+        parts = zip(_BY_READING, (when, y, x, z, places, rows.index))
         sorted_parts: dict[str, Any] = {name: part[order] for name, part in parts}
         return replace(unread, owner=owner[order], **sorted_parts)
 
@@ -187,15 +188,16 @@ class VisitLayout:
 class History:
     """Subjects' covariates and readings, without their outcomes.
 
-    By subject: `ids`, `table` (the marker's constant covariates), and the matrices of the hazard
-    (`w`) and of class membership (`v`), which have no intercept. By reading, in order of `owner`
-    and then of `when` on the event's clock: `y`, its fixed (`x`) and random (`z`) effects, and its
-    place (`rows`) and label (`index`) in the user's table.
+    By subject: `ids`, `table` (baseline covariates; `encoded` keeps those already looked up), and
+    the matrices of the hazard (`w`) and of class membership (`v`), which have no intercept. By
+    reading, in order of `owner` and then of `when` on the event's clock: `y`, its fixed (`x`) and
+    random (`z`) effects, and its place (`rows`) and label (`index`) in the user's table.
     """
 
     layout: VisitLayout
     ids: pd.Index
     table: pd.DataFrame
+    encoded: dict[Any, Any]
     w: FloatArray
     v: FloatArray
     owner: IntArray
@@ -285,21 +287,14 @@ class History:
                 }
                 values.append(one.values(visits.assign(**columns) if columns else visits))
                 continue
-            if one.name not in self._encoded:
-                with rows_are_subjects():
-                    self._encoded[one.name] = one.values(self.table)
-            values.append(self._encoded[one.name][owner])
+            values.append(_encode(one, self.table, self.encoded)[owner])
         return with_intercept(design, design.matrix(values, len(owner)))
-
-    @cached_property
-    def _encoded(self) -> dict[str, Any]:
-        """The values of the covariates in `table`, kept because factors are slow to look up."""
-        return {}
 
     def _parts(self, subjects: IntArray, rows: IntArray) -> dict[str, Any]:
         parts = {name: getattr(self, name)[subjects] for name in ("ids", "w", "v")}
         parts |= {name: getattr(self, name)[rows] for name in _BY_READING}
-        return parts | {"table": self.table.iloc[subjects]}
+        encoded = {key: values[subjects] for key, values in self.encoded.items()}
+        return parts | {"encoded": encoded, "table": self.table.iloc[subjects]}
 
     @cached_property
     def _first(self) -> IntArray:
@@ -316,7 +311,7 @@ def readings(
     """The visits with a complete reading: their columns, the marker, and which they are."""
     expression = require_allowed(parse(marker))
     rows = linked.by_visit([*names, *expression.variables], constant)
-    used = np.logical_and.reduce([column.notna().to_numpy() for _, column in rows.items()])
+    used = ~rows.isna().to_numpy().any(axis=1)
     rows = rows if used.all() else rows[used]
     y = expression.evaluate(rows, {}, numbers=True) if len(rows) else np.empty(0)
     if np.shape(y) != (len(rows),):
@@ -324,6 +319,15 @@ def readings(
     remedy = "Correct those readings, or empty the cells to leave them out."
     refuse(rows.index, ~np.isfinite(y), f"'{marker}' is infinite or undefined", remedy)
     return rows, y, used
+
+
+def _encode(covariate: Covariate, table: pd.DataFrame, encoded: dict[Any, Any]) -> Any:
+    """A baseline covariate by subject, looked up once however many formulas have it."""
+    key = covariate.expression, covariate.levels, repr(covariate.state)
+    if key not in encoded:
+        with rows_are_subjects():
+            encoded[key] = covariate.values(table)
+    return encoded[key]
 
 
 def _labels(index: pd.Index, places: IntArray) -> pd.Index:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,21 @@ import pandas as pd
 from outlive.data.columns import as_label, find_column, listed, refuse, to_groups
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
-from outlive.numerics.arrays import BoolArray, IntArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True)
 class Linked:
-    """Visits, and the `owner` of each among `ids`. `table`, if any, has a row for each of `ids`."""
+    """Visits, and the `owner` of each among `ids`. `table`, if any, has a row for each of `ids`.
+
+    The visits are the `rows` of `frame`, or else all of it.
+    """
 
     frame: pd.DataFrame
     owner: IntArray
     ids: pd.Index
     table: pd.DataFrame | None = None
+    rows: IntArray | None = None
 
     @classmethod
     def of(cls, data: DataSource, subject: str, subjects: DataSource | None = None) -> "Linked":
@@ -48,7 +53,8 @@ class Linked:
 
     def only(self, rows: BoolArray) -> "Linked":
         """The same subjects, with some of their visits."""
-        return self if rows.all() else replace(self, frame=self.frame[rows], owner=self.owner[rows])
+        kept = np.flatnonzero(rows) if self.rows is None else self.rows[rows]
+        return self if rows.all() else replace(self, owner=self.owner[rows], rows=kept)
 
     def complete(self, names: Sequence[str]) -> tuple["Linked", pd.DataFrame]:
         """The subjects who have a value of each of these columns, and those values."""
@@ -56,6 +62,7 @@ class Linked:
         kept = values.notna().all(axis=1).to_numpy()
         if not kept.any():
             raise DataError(f"No subject has a value of each of {listed(values.columns, 12)}.")
+        assert self.rows is None
         rows, table = kept[self.owner], None if self.table is None else self.table[kept]
         owner = (kept.cumsum() - 1)[self.owner[rows]]
         return Linked(self.frame[rows], owner, self.ids[kept], table), values[kept]
@@ -70,40 +77,48 @@ class Linked:
 
     def by_subject(self, names: Sequence[str]) -> pd.DataFrame:
         """A row per subject. A value need be on only one of a subject's visits."""
-        return pd.DataFrame({name: self._values(name).array for name in names}, self.ids)
+        return pd.DataFrame({name: self._values(name) for name in names}, self.ids, copy=False)
 
     def by_visit(self, names: Sequence[str], constant: pd.DataFrame | None = None) -> pd.DataFrame:
         """A row per visit: these columns of the visits, and those of a `by_subject` table."""
         repeated = () if constant is None else constant.items()
         columns = {name: column.array.take(self.owner) for name, column in repeated}
-        columns |= {name: find_column(self.frame, name).array for name in names}
-        return pd.DataFrame(columns, self.frame.index)
+        columns |= {name: self._column(name) for name in dict.fromkeys(names)}
+        index = self.frame.index if self.rows is None else self.frame.index[self.rows]
+        return pd.DataFrame(columns, index, copy=False)
+
+    def _column(self, name: str) -> Any:
+        cells = _cells(find_column(self.frame, name))
+        return cells if self.rows is None else cells.take(self.rows)
 
     def _in_table(self, name: str) -> bool:
         return self.table is not None and has_column(self.table, name)
 
-    def _values(self, name: str) -> pd.Series:
+    def _values(self, name: str) -> Any:
         if self.table is None or not self._in_table(name):
             values, changing = self._collapse(name)
             remedy = "The outcome and baseline covariates must have one value for each subject."
             refuse_subjects(self.ids, changing, f"'{name}' changes between visits", remedy)
             return values
-        values = find_column(self.table, name)
+        values = _cells(find_column(self.table, name))
         if has_column(self.frame, name):
-            here, there = find_column(self.frame, name), values.iloc[self.owner]
+            both = pd.concat([pd.Series(self._column(name)), pd.Series(values.take(self.owner))])
+            here, there = _comparable(_cells(both)).reshape(2, -1)
             problem = f"'{name}' differs between the visits and the table of subjects"
             remedy = "Correct it, or rename one of the two columns."
             refuse_subjects(self.ids, self.owner[_differ(here, there)], problem, remedy)
         return values
 
-    def _collapse(self, name: str) -> tuple[pd.Series, IntArray]:
+    def _collapse(self, name: str) -> tuple[Any, IntArray]:
         """One of each subject's values, and the owners of the visits that have another."""
-        column = find_column(self.frame, name).reset_index(drop=True)
-        known = np.flatnonzero(column.notna().to_numpy())
+        cells = self._column(name)
+        numbers = _comparable(cells)
+        known = np.flatnonzero(~np.isnan(numbers))
         chosen = np.full(len(self.ids), -1)
         chosen[self.owner[known]] = known
-        changing = _differ(column, column.iloc[chosen[self.owner]])
-        return column.reindex(chosen), self.owner[changing]
+        changing = _differ(numbers, numbers[chosen[self.owner]])
+        values = pd.api.extensions.take(cells, chosen, allow_fill=True)
+        return values, self.owner[changing]
 
 
 def has_column(frame: pd.DataFrame, name: str) -> bool:
@@ -138,12 +153,21 @@ def _identify(frame: pd.DataFrame, subject: str) -> tuple[IntArray, pd.Index]:
     return groups.codes, groups.labels
 
 
-def _differ(one: pd.Series, other: pd.Series) -> BoolArray:
-    """Where both are known and they differ, by more than rounding if they are numbers."""
-    if one.dtype.kind in "fiu" and other.dtype.kind in "fiu":
-        a, b = (column.to_numpy(dtype=float, na_value=np.nan) for column in (one, other))
-        with np.errstate(invalid="ignore"):
-            return np.abs(a - b) > 1e-12 * np.minimum(np.abs(a), np.abs(b))
-    codes = pd.factorize(np.concatenate([one.to_numpy(object), other.to_numpy(object)]))[0]
-    first, second = codes.reshape(2, -1)
-    return (first != second) & (first >= 0) & (second >= 0)
+def _cells(column: pd.Series) -> Any:
+    """A column without its index, which is much quicker to work on."""
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _comparable(cells: Any) -> FloatArray:
+    """Numbers as they are and anything else as a code; NaN where missing."""
+    if cells.dtype.kind in "fiub":
+        plain = isinstance(cells, np.ndarray)
+        return cells.astype(float) if plain else cells.to_numpy(float, na_value=np.nan)
+    codes = pd.factorize(cells)[0]
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _differ(one: FloatArray, other: FloatArray) -> BoolArray:
+    """Where both are known and they differ by more than rounding."""
+    with np.errstate(invalid="ignore"):
+        return np.abs(one - other) > 1e-12 * np.minimum(np.abs(one), np.abs(other))

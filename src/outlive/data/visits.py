@@ -136,7 +136,7 @@ def prepare_visits(
     )
     w = v if cohort is None else cohort.x
     by_reading = owner, when, y, x, z, positions[order], rows.index
-    return Visits(layout, ids, table, w, v, *by_reading, outcome, sample)
+    return Visits(layout, ids, table, {}, w, v, *by_reading, outcome, sample)
 
 
 def read_visits(

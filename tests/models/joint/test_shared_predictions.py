@@ -63,7 +63,7 @@ def test_a_patient_with_no_reading_gets_the_risk_of_their_covariates(fit):
     survival = fit.predict_survival(new[["arm", "age"]], [0, 2])
     np.testing.assert_allclose(survival, fit.predict_survival(new, [0, 2], landmark=0))
     assert survival.iloc[0, 0] == 1 > survival.iloc[0, 1] == survival.iloc[1, 1]
-    with pytest.raises(ol.DataError, match="'age' is missing in subjects a and b"):
+    with pytest.raises(ol.DataError, match="'age' is missing for subjects a and b"):
         fit.predict_risk(new.assign(age=np.nan), 0, 1, cause=1)
 
 

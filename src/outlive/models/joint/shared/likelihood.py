@@ -26,7 +26,7 @@ from outlive.numerics.optimize import Derivatives
 CHUNK = 2048
 """Subjects at a time, which bounds the memory."""
 
-_KEPT_TERMS = 60_000_000  # Subjects × time nodes × parameters whose set-up is kept between steps.
+_KEPT_TERMS = 60_000_000  # Set-up kept between steps, in subjects times nodes times parameters.
 _WIDEST = 25.0  # No rule resolves a log hazard with a larger standard deviation.
 
 
