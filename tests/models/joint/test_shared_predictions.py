@@ -98,3 +98,9 @@ def test_a_covariate_in_the_wrong_unit_is_refused_and_never_gives_nan(fit):
     new = pd.DataFrame({"id": ["a", "b"], "t": 0, "y": 5.0, "arm": 1, "age": [0.5, 20_000]})
     with pytest.raises(ol.DataError, match=r"subject b\. Check the units"):
         fit.predict_risk(new, 1, 1, cause=1)
+
+
+def test_several_landmarks_give_what_each_does_alone(fit, data):
+    table = fit.predict_by_landmark(data[:200], [2, 0.5], 1, cause=2)
+    for landmark, risks in table.items():
+        np.testing.assert_allclose(risks, fit.predict_risk(data[:200], landmark, 1, cause=2))

@@ -69,6 +69,22 @@ class JointFit(MarkerFit):
         risk = self._risk(self.parameters, history, start, ends, self.cause_columns(cause))
         return pd.Series(risk[:, 0], history.ids, name="risk")
 
+    def predict_by_landmark(
+        self,
+        visits: Patients,
+        landmarks: ArrayLike,
+        window: float,
+        *,
+        cause: Any = None,
+        subjects: DataSource | None = None,
+    ) -> pd.DataFrame:
+        """`predict_risk` in a column for each landmark, from the readings up to that landmark."""
+        starts = check_times(landmarks, "landmarks")
+        self._history(visits, starts.min(), subjects)  # Covariates must be known from the first.
+        history, _ = self._history(visits, starts.max(), subjects)
+        risks = [self.predict_risk(history, start, window, cause=cause) for start in starts]
+        return pd.DataFrame(np.column_stack(risks), history.ids, pd.Index(starts, name="landmark"))
+
     def risk_curves(
         self,
         visits: Patients,
