@@ -1,7 +1,8 @@
 """Judge joint models' dynamic predictions against each other and a landmark Cox model."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from numbers import Integral
 from typing import Any
@@ -13,24 +14,32 @@ from numpy.typing import ArrayLike
 from outlive.data.read import DataSource
 from outlive.data.visits import Visits
 from outlive.errors import ConvergenceError, DataError
-from outlive.evaluation.auc import auc_estimate
 from outlive.evaluation.brier import brier_estimate
 from outlive.evaluation.estimate import Estimate
 from outlive.evaluation.follow_up import FollowUp
-from outlive.models.joint.accuracy.forecasts import COX, Forecast, Task, at_risk, forecasts
+from outlive.models.joint.accuracy.forecasts import (
+    COX,
+    Forecast,
+    Task,
+    assign_folds,
+    at_risk,
+    forecasts,
+)
 from outlive.models.joint.accuracy.result import MEASURES, LandmarkAccuracy
+from outlive.models.joint.accuracy.within_folds import auc_within_folds
 from outlive.models.joint.base import JointFit
 from outlive.models.joint.latent.result import LatentFit
-from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.parallel import Failure
 from outlive.results.curves import check_times
 from outlive.results.fit import from_rows
 from outlive.results.table import Caution
 
-MAX_LANDMARKS, MAX_FOLDS = 100, 50
+MAX_LANDMARKS, MAX_FOLDS = 100, 20
 _RANGES = {"auc": (0.0, 1.0), "brier": (0.0, 1.0), "epoce": (-np.inf, np.inf)}
 _FEW_CASES = 5
+_Measure = Callable[[FollowUp, FloatArray, float], Estimate]
 
 
 def landmark_accuracy(
@@ -83,8 +92,11 @@ def landmark_accuracy(
     times, span = choose_landmarks(outcomes, landmarks, window, column)
     task = Task(named, own, judged, times, span, column, seed)
     validation = f"cross-validated in {folds} folds" if folds else "in-sample"
-    made = forecasts(task, folds if data is None else 0, n_jobs)
-    return _judge(task, outcomes, made, validation if data is None else "on new patients", level)
+    fold = assign_folds(outcomes, max(folds, 1) if data is None else 1, seed)
+    made = forecasts(task, fold, n_jobs)
+    return _judge(
+        task, outcomes, fold, made, validation if data is None else "on new patients", level
+    )
 
 
 def choose_landmarks(
@@ -163,6 +175,7 @@ def _obstacle(visits: Visits, landmark: float, window: float, cause: int) -> str
 def _judge(
     task: Task,
     visits: Visits,
+    fold: IntArray,
     made: Mapping[str, Forecast | Failure],
     validation: str,
     level: float,
@@ -181,7 +194,8 @@ def _judge(
         follow_up = _follow_up(visits, followed, task.cause)
         state = follow_up.at(end)
         counts[landmark] = (followed.sum(), state.is_case.sum(), state.is_control.sum())
-        for measure, estimator in (("auc", auc_estimate), ("brier", brier_estimate)):
+        auc: _Measure = partial(auc_within_folds, fold=fold[followed])
+        for measure, estimator in (("auc", auc), ("brier", brier_estimate)):
             found[measure, landmark] = {
                 name: _among(estimator(follow_up, each.risk[k, followed], end), followed)
                 if np.isfinite(each.risk[k, followed]).all()

@@ -61,10 +61,9 @@ def assign_folds(visits: Visits, folds: int, seed: int) -> IntArray:
     return np.argsort(order) % folds
 
 
-def forecasts(task: Task, folds: int, n_jobs: int) -> dict[str, Forecast | Failure]:
-    """By model. With no `folds` nothing is refitted. A model that fails in a fold has failed."""
-    fold = assign_folds(task.data(COX)[0], folds, task.seed) if folds else None
-    held = [None] if fold is None else [fold == k for k in range(folds)]
+def forecasts(task: Task, fold: IntArray, n_jobs: int) -> dict[str, Forecast | Failure]:
+    """By model. With one fold nothing is refitted. A model that fails in a fold has failed."""
+    held: list[BoolArray | None] = [fold == k for k in np.unique(fold)] if fold.any() else [None]
     plan = [(name, out) for name in task.models for out in held]
     parts = parallel_map(attempt(_forecast), plan, shared=task, n_jobs=n_jobs, label="Predicting")
     return {
