@@ -35,7 +35,7 @@ def _():
 @beside_peers("predict_jlcm", ratio=20)
 def _():
     fit, data = aids_fit()(), shared_data("aids")
-    return lambda: [fit.predict_risk(data[data["Time"] > s], s, 3) for s in range(1, 16)]
+    return lambda: fit.predict_by_landmark(data, range(1, 16), 3)  # One call, as the peer makes.
 
 
 growing("joint_latent", usual=USUAL)(partial(fitting, ol.joint_latent))

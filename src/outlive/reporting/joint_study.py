@@ -124,7 +124,7 @@ class JointResults:
                 f"the readings so far, {accuracy.validation}, and compared with those of a Cox "
                 "model on the latest reading. The number of classes was chosen once, on all "
                 "subjects. AUC and Brier score were weighted for censoring, with errors from "
-                "their influence functions."
+                "their influence functions. A cross-validated AUC compared subjects within a fold."
             )
         return text
 

@@ -5,7 +5,10 @@ import pytest
 
 import outlive as ol
 from benchmarks.latent_cohort import MODEL, latent_cohort
+from outlive.evaluation.follow_up import FollowUp
 from outlive.models.joint.accuracy.forecasts import assign_folds
+from outlive.models.joint.accuracy.within_folds import auc_within_folds
+from outlive.numerics.differences import jacobian
 
 SHARED = {key: value for key, value in MODEL.items() if key != "membership"}
 
@@ -92,3 +95,19 @@ def test_fits_to_other_subjects_are_refused(fits, data):
     other = ol.joint_shared(data=data.query("id > 0"), **SHARED)
     with pytest.raises(ol.DataError, match="same subjects"):
         ol.landmark_accuracy([fits[0], other], [2], 3)
+
+
+def test_auc_within_folds_is_that_of_the_pairs_in_each():
+    rng = np.random.default_rng(0)
+    risk, fold = rng.integers(6, size=80) / 6, rng.integers(3, size=80)
+    follow_up = FollowUp(rng.exponential(size=80) / (0.5 + risk), rng.random(80) < 0.7)
+
+    def by_pairs(weights):
+        state = follow_up.reweighted(weights).at(0.7)
+        pairs = np.outer(state.case, state.control) * (fold[:, None] == fold)
+        return (pairs * (1 + np.sign(risk[:, None] - risk)) / 2).sum() / pairs.sum()
+
+    estimate = auc_within_folds(follow_up, risk, 0.7, fold)
+    assert estimate.value == pytest.approx(by_pairs(np.ones(80)))
+    slopes = jacobian(by_pairs, np.ones(80)) * np.sqrt(80 / 79)
+    assert estimate.influence == pytest.approx(slopes, abs=1e-7)
