@@ -107,7 +107,7 @@ class GammaEffect(Effect):
         log_hazard, hazard = self._hazards(event, w)
         exposure = rows.by_cluster(hazard)
         # Special functions of the shape are taken once for each number of events.
-        counts, which = np.unique(rows.events, return_inverse=True)
+        counts, which = rows.distinct_events
         shapes, some = prior + counts, np.maximum(counts, 1)
         log_rising = (counts > 0) * (gammaln(some) - betaln(prior, some) - some * np.log(prior))
         by_cluster = log_rising[:, which] - shapes[:, which] * np.log1p(exposure / prior)
@@ -132,7 +132,7 @@ class GammaEffect(Effect):
         prior = spread[:, None] ** -2.0
         counts, which = rows.events, np.arange(len(rows.events))
         if scores.shape[1] == 1:
-            counts, which = np.unique(counts, return_inverse=True)
+            counts, which = rows.distinct_events
         log_gamma = np.log(np.maximum(gammaincinv(prior + counts, ndtr(scores)), 1e-300))
         return log_gamma[:, which] - np.log(
             prior + rows.by_cluster(self._hazards(rows.event, w)[1])

@@ -55,6 +55,11 @@ class Rows:
         return np.add.reduceat(self.event.astype(np.intp), self.bounds[:-1])
 
     @cached_property
+    def distinct_events(self) -> tuple[IntArray, IntArray]:
+        """The numbers of events that clusters have, and which of them each cluster has."""
+        return np.unique(self.events, return_inverse=True)
+
+    @cached_property
     def log_jacobian(self) -> FloatArray:
         """What turns each row's density of log time into one of time."""
         return np.where(self.event, -self.design[:, 0] - self.time_centre, 0.0)
