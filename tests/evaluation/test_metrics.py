@@ -128,3 +128,11 @@ def test_recalibrated_risk_has_the_error_of_a_cox_prediction():
     assert line.risk(np.array([[0.5]]))[0] == pytest.approx(1 - estimate)
     se = np.sqrt([1, 0.5] @ line.covariance @ [1, 0.5])
     assert estimate * np.exp(1.959964 * se * np.log(estimate)) == pytest.approx(lower)
+
+
+def test_survival_is_not_taken_for_risk():
+    kidney = ol.datasets.load("kidney")
+    survival = ol.aft("Surv(time, status) ~ sex", kidney).predict_survival(kidney, [100, 30])
+    with pytest.raises(ol.DataError, match="falls with time"):
+        ol.brier(kidney["time"], kidney["status"], survival, [100, 30])
+    assert (ol.brier(kidney["time"], kidney["status"], 1 - survival, [100, 30])["ipa"] > 0).all()

@@ -61,3 +61,14 @@ def test_a_model_without_a_maximum_is_listed(kidney):
     )
     assert list(ranking.failures) == [("weibull", "none")]
     assert "No fit for baseline weibull" in str(ranking)
+
+
+def test_any_keys_name_the_fits_and_only_fits_are_taken(kidney):
+    fits = ol.rank_frailty(FORMULA, kidney, "id", baselines="weibull", frailties="gamma").fits
+    assert list(ol.compare(fits).index) == [("weibull", "gamma")]
+    fit = fits["weibull", "gamma"]
+    for given in (fit, {"a": 1}):
+        with pytest.raises(ol.DataError, match="list of fitted models"):
+            ol.compare(given)
+    with pytest.raises(ol.DataError, match="takes one fit"):
+        ol.anova(fit, fit)

@@ -61,3 +61,36 @@ def test_a_study_from_a_fit_at_the_size_of_its_data():
     table = ol.simulation_study(fit, refit, data, repeats=4).table()
     np.testing.assert_allclose(table["truth"], [fit.coef["x"], fit.frailty_parameter])
     assert (table["failure"] == 0).all()
+
+
+def test_a_refit_never_reads_the_real_outcome():
+    lung = ol.datasets.load("lung")
+    drawn = ol.simulate(ol.aft("Surv(time, status == 2) ~ age", lung), lung)
+    assert "status" not in drawn
+    named = lung.assign(days=lung["time"], died=lung["status"] - 1)
+    fit = ol.aft("Surv(days, died) ~ age", named)
+    for data in (named, named[["age"]]):
+        drawn = ol.simulate(fit, data, censoring=0.5)
+        np.testing.assert_array_equal(drawn[["days", "died"]], drawn[["time", "event"]])
+
+
+def test_one_binary_name_may_stand_alone():
+    model = ol.StatedModel(parameters=WEIBULL, coef={"a": 1, "arm": 1}, binary="arm")
+    assert ol.simulate(model, n=1e2)[["a", "arm"]].nunique().tolist() == [100, 2]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: ol.simulate(TRUTH, n=2.5), "whole number"),
+        (lambda: ol.simulate("weibull", n=2), "fitted model"),
+        (lambda: ol.simulate(TRUTH, pd.DataFrame({"x": [], "cluster": []})), "no rows"),
+        (lambda: ol.simulate(ol.StatedModel(parameters=WEIBULL, coef={"time": 1}), n=2), "rename"),
+        (lambda: ol.StatedModel(parameters=WEIBULL, binary=("z",)), "binary names 'z'"),
+        (lambda: ol.StatedModel(parameters=WEIBULL, cluster_size=0), "cluster_size"),
+        (lambda: ol.simulation_study(TRUTH, len, n=5, repeats=2), "must return"),
+    ],
+)
+def test_mistakes_are_explained(call, words):
+    with pytest.raises(ol.DataError, match=words):
+        call()

@@ -84,6 +84,12 @@ class Inputs:
         outside = ((table < -1e-12) | (table > 1 + 1e-12)).any(axis=1)
         remedy = "Give probabilities of the event, not scores or percentages."
         self._refuse(outside, name, "is outside 0 to 1", remedy)
+        steps = np.diff(table[:, np.argsort(horizons)], axis=1)
+        if (steps <= 0).all() and (steps < 0).any(axis=1).all():
+            raise DataError(
+                f"{name} falls with time for every patient, as survival does. Give the probability "
+                "of the event, a column for each horizon in the same order."
+            )
         return table.clip(0, 1)
 
     def risk(self, values: ArrayLike, horizon: float, name: str = "risk") -> FloatArray:

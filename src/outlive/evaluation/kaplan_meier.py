@@ -14,7 +14,7 @@ from outlive.evaluation.observed import risk_limits
 from outlive.evaluation.risk_table import RiskTable, lagged, ratio, tail_sums
 from outlive.evaluation.step_curves import StepCurve, StepCurves
 from outlive.numerics.arrays import FloatArray
-from outlive.numerics.inference import normal_p_value, normal_quantile
+from outlive.numerics.inference import check_share, normal_p_value, normal_quantile
 from outlive.results.curves import log_limits
 from outlive.results.table import Block, Table
 from outlive.savable import savable
@@ -38,8 +38,7 @@ class KaplanMeier(StepCurves):
 
     def quantile(self, probability: float = 0.5) -> pd.DataFrame:
         """By group, the time by which this share has had the event; empty if never reached."""
-        if not 0 < probability < 1:
-            raise DataError(f"probability is {probability}: give a number between 0 and 1.")
+        check_share(probability, "probability")
         columns = ["estimate", "lower", "upper"]
         rows = [
             [_crossing(curve.time, getattr(curve, name), 1 - probability) for name in columns]

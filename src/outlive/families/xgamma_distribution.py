@@ -80,4 +80,5 @@ class XGammaDistribution:
     def _at(self, function: Callable[[FloatArray], Curve], time: ArrayLike) -> FloatArray:
         times = np.clip(np.asarray(time, dtype=float), 0, 1e100 / self.theta)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return function(times.ravel())(self._working).value.reshape(times.shape)[()]
+            values = function(times.ravel())(self._working).value.reshape(times.shape)
+        return np.where(np.isnan(times), np.nan, values)[()]

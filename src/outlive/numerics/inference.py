@@ -8,11 +8,16 @@ from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 
 
+def check_share(value: float, name: str, example: float = 0.5) -> float:
+    """One number strictly between 0 and 1."""
+    if not isinstance(value, float | np.floating) or not 0 < value < 1:
+        raise DataError(f"{name} is {value}: give a number between 0 and 1, such as {example}.")
+    return float(value)
+
+
 def normal_quantile(level: float) -> float:
     """The half-width, in standard errors, of a two-sided interval."""
-    if not 0 < level < 1:
-        raise DataError(f"level is {level}: give a number between 0 and 1, such as 0.95.")
-    return float(ndtri((1 + level) / 2))
+    return float(ndtri((1 + check_share(level, "level", 0.95)) / 2))
 
 
 def normal_p_value(z: ArrayLike) -> FloatArray:

@@ -76,6 +76,11 @@ def anova(fit: Fit, terms: Sequence[str | Sequence[str]] | None = None) -> Anova
         terms: The terms to test; by default all. A list within the list is tested jointly.
     """
     fits = members(fit)
+    if isinstance(terms, Fit):
+        raise DataError(
+            "anova takes one fit. To test a smaller model within it, list the terms that it lacks: "
+            "terms=[['age', 'sex']]. To rank any two, use ol.compare."
+        )
     if not isinstance(fits[0], LikelihoodFit):
         raise DataError(
             f"{fit.title} has no likelihood to test terms by. Read its intervals, or rank fits "
@@ -138,7 +143,9 @@ def _term_names(fit: Fit) -> dict[str, dict[str, list[str]]]:
 def _hypotheses(fit: Fit, asked: Sequence[str | Sequence[str]] | None) -> Iterator[_Hypothesis]:
     by_part, parts = _term_names(fit), parts_of(fit)
     known = list(dict.fromkeys(term for terms in by_part.values() for term in terms))
-    asked = known if asked is None else [asked] if isinstance(asked, str) else asked
+    asked = (
+        known if asked is None or not len(asked) else [asked] if isinstance(asked, str) else asked
+    )
     sets = [[one] if isinstance(one, str) else list(one) for one in asked]
     spelled = {term.replace(" ", ""): term for term in known}
     if unknown := [term for one in sets for term in one if term.replace(" ", "") not in spelled]:

@@ -14,7 +14,7 @@ def compare(fits: Iterable[Fit] | Mapping[str, Fit]) -> pd.DataFrame:
     Fits are named by their titles, or by their keys in a mapping. Fits to other rows or another
     outcome, under another entry rule, or by another kind of likelihood are refused.
     """
-    named = dict(fits) if isinstance(fits, Mapping) else _named(list(fits))
+    named = _named(fits)
     if not named:
         raise DataError("There are no fits to compare.")
     (first_name, first), *others = named.items()
@@ -24,12 +24,16 @@ def compare(fits: Iterable[Fit] | Mapping[str, Fit]) -> pd.DataFrame:
     # Rounding keeps fits that tie in the order given, whatever the last digits of each search.
     ranked = sorted(named, key=lambda name: round(named[name].rank_key, 6))
     rows = [named[name].criteria(named[ranked[0]]) for name in ranked]
-    return pd.DataFrame(rows, pd.Index(ranked, name="model"))
+    return pd.DataFrame(rows, pd.Index(ranked, name="model", tupleize_cols=False))
 
 
-def _named(fits: list[Fit]) -> dict[str, Fit]:
-    if not all(isinstance(fit, Fit) for fit in fits):
+def _named(given: Iterable[Fit] | Mapping[str, Fit]) -> dict[str, Fit]:
+    values = given.values() if isinstance(given, Mapping) else given
+    fits = list(values) if isinstance(values, Iterable) else None
+    if fits is None or not all(isinstance(fit, Fit) for fit in fits):
         raise DataError("compare takes a list of fitted models, such as [fit_1, fit_2].")
+    if isinstance(given, Mapping):
+        return dict(given)
     for name_of in (lambda fit: fit.title, lambda fit: f"{fit.title}: {fit.formula}"):
         if len(named := {name_of(fit): fit for fit in fits}) == len(fits):
             return named

@@ -1,11 +1,16 @@
 """Simulated cohorts from a fitted or a stated model."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
+from outlive.data.columns import find_column, quoted
+from outlive.data.formula import split
+from outlive.data.outcome import LeftSide
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.roots import invert_positive
 from outlive.results.fit import Fit
 from outlive.workflow.stated import StatedModel
@@ -22,6 +27,9 @@ def simulate(
 ) -> pd.DataFrame:
     """Draw new outcomes, in the columns `time` and `event`, for the covariates in `data`.
 
+    A fit's own outcome columns are filled too if its formula names two, as `Surv(days, died)`
+    does. Otherwise they are removed, so that no refit can take the real outcome for a drawn one.
+
     Args:
         model: A fit or an `ol.StatedModel`. Every cluster gets a new frailty. A joint model also
             draws the marker, and keeps the columns and the follow-up of `data`.
@@ -32,6 +40,8 @@ def simulate(
         follow_up: When follow-up ends for everyone.
         seed: The same seed gives the same cohort.
     """
+    if not isinstance(model, Fit | StatedModel):
+        raise DataError(f"Give a fitted model or an ol.StatedModel, not {type(model).__name__}.")
     rng = np.random.default_rng(seed)
     frame = _covariates(model, data, n, rng)
     if hasattr(model, "simulate"):
@@ -47,19 +57,42 @@ def simulate(
     time = np.minimum(event_time, np.minimum(_losses(event_time, end, censoring, rng), end))
     if np.isinf(time).any():
         raise DataError("Under this model some patients never have the event: give follow_up=.")
-    return frame.assign(time=time, event=(event_time <= time).astype(int))
+    return _with_outcome(model, frame, time, (event_time <= time).astype(int))
+
+
+def _with_outcome(
+    model: Fit | StatedModel, frame: pd.DataFrame, time: FloatArray, event: IntArray
+) -> pd.DataFrame:
+    drawn = {"time": time, "event": event}
+    needed = {model.grouping, *(model.design.variables if isinstance(model, Fit) else model.coef)}
+    if taken := sorted(needed & drawn.keys()):
+        raise DataError(f"The drawn outcome takes the name {quoted(taken)}: rename that column.")
+    if isinstance(model, Fit):
+        left = LeftSide.parse(split(model.formula)[0])
+        parts = [*left.times, *([left.event] if left.event else [])]
+        plain = [part.text.strip("`") for part in parts] == left.variables and len(parts) == 2
+        for name in set(left.variables) - needed:
+            with suppress(DataError):  # New patients have no outcome.
+                frame = frame.drop(columns=find_column(frame, name).name)
+        if plain and not left.is_interval and not needed & set(left.variables):
+            drawn = dict(zip(left.variables, drawn.values())) | drawn
+    return frame.assign(**drawn)
 
 
 def _covariates(
     model: Fit | StatedModel, data: DataSource | None, n: int | None, rng: np.random.Generator
 ) -> pd.DataFrame:
-    if n is not None and n < 1:
-        raise DataError(f"n is {n}: give a number of clusters or patients, 1 or more.")
+    if n is not None:
+        if not (n >= 1 and n % 1 == 0):
+            raise DataError(f"n is {n}: give a whole number of clusters or patients, 1 or more.")
+        n = int(n)
     if data is None:
         if n is None or not isinstance(model, StatedModel):
             raise DataError("Give data with the covariates or, for a stated model, n.")
         return model.draw_covariates(n, rng)
     frame, grouping = as_frame(data), model.grouping
+    if not len(frame):
+        raise DataError("The data have no rows to draw outcomes for.")
     if grouping is not None and (grouping not in frame or frame[grouping].isna().any()):
         raise DataError(f"The data need a complete column '{grouping}' that groups their rows.")
     if n is None:

@@ -146,5 +146,7 @@ def _draw(
 def _repeat(shared: tuple[Draw, Refit, float, int], at: tuple[int | None, int]) -> pd.DataFrame:
     (draw, fit, level, seed), (size, repeat) = shared, at
     fitted = fit(draw(size, np.random.SeedSequence(seed, spawn_key=(int(size or 0), repeat))))
+    if not isinstance(fitted, Fit | pd.DataFrame):
+        raise DataError(f"fit must return a fitted model or a table, not {type(fitted).__name__}.")
     table = fitted if isinstance(fitted, pd.DataFrame) else fitted.estimates(level)
     return table.reindex(columns=_RECORDED).astype(float)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from outlive.data.columns import quoted
 from outlive.errors import DataError
 from outlive.families.baseline import Baseline
 from outlive.families.registry import choose, get_baseline, get_law
@@ -40,6 +41,12 @@ class StatedModel:
                 f"frailty_parameter is {self.frailty_parameter}, but with frailty={law.name!r} it "
                 f"must be from 0 to {law.upper:g}."
             )
+        if isinstance(self.binary, str):
+            object.__setattr__(self, "binary", (self.binary,))
+        if unknown := [name for name in self.binary if name not in self.coef]:
+            raise DataError(f"binary names {quoted(unknown)}, which coef does not.")
+        if not isinstance(self.cluster_size, int | np.integer) or self.cluster_size < 1:
+            raise DataError(f"cluster_size is {self.cluster_size}: give a whole number, 1 or more.")
         self._working()
 
     @property

@@ -121,3 +121,25 @@ def test_what_has_no_estimate_is_refused(lung):
     for family in FAMILIES:
         with pytest.raises((ol.DataError, ol.ConvergenceError)):
             ol.aft("Interval(a, b) ~ x", early, family)
+
+
+def entering_late(seed):
+    """Simulated, with entries so late that they say little of the typical time."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([20, 40, 100]))
+    x, z, scale = rng.normal(size=n), rng.integers(2, size=n), rng.choice([0.3, 1, 2])
+    death, loss = np.exp(1 + 0.5 * x + scale * rng.logistic(size=n)), np.exp(rng.normal(2, 1, n))
+    time = np.minimum(death, loss)
+    entry = time * rng.uniform(0, 0.95, n)
+    data = pd.DataFrame({"x": x, "z": z, "entry": entry, "time": time, "event": death <= loss})
+    return "Surv(entry, time, event) ~ x + z", data
+
+
+def test_a_peak_beside_the_plateau_of_delayed_entry_is_found():
+    # The plateau is at -31.2; this is the best of many random starts.
+    assert ol.aft(*entering_late(484), "loglogistic").loglik == pytest.approx(-29.403, abs=1e-3)
+
+
+def test_the_plateau_is_not_blamed_on_a_covariate():
+    with pytest.raises(ol.ConvergenceError, match="before patients' entry"):
+        ol.aft(*entering_late(122), "loglogistic")

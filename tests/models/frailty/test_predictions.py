@@ -92,3 +92,10 @@ def test_an_unknown_cluster_is_named(kidney):
     fit = ol.frailty("Surv(time, status) ~ sex", kidney, "id")
     with pytest.raises(ol.DataError, match="999"):
         fit.predict_survival(kidney.assign(id=999), TIMES, conditional=True)
+
+
+def test_no_patients_and_hopeless_patients():
+    kidney = ol.datasets.load("kidney")
+    fit = ol.frailty("Surv(time, status) ~ age", kidney, "id")
+    assert fit.predict_median(kidney[:0]).shape == (0, 3)
+    assert fit.predict_survival(kidney[:1].assign(age=1e6), 10).iloc[0, 0] < 1e-100

@@ -15,7 +15,7 @@ from outlive.families.log_time import AFT_FAMILIES, ErrorLaw
 from outlive.models.aft.residuals import residuals
 from outlive.models.aft.search import AftSearch
 from outlive.numerics.arrays import BoolArray, FloatArray, row_dot
-from outlive.numerics.inference import delta_se, normal_quantile
+from outlive.numerics.inference import check_share, delta_se, normal_quantile
 from outlive.results.curves import Curves, by_time, check_times, log_limits
 from outlive.results.fit import LikelihoodFit, from_rows, wald_table
 from outlive.results.table import Block, Table
@@ -158,8 +158,7 @@ class AftFit(LikelihoodFit):
         self, new: DataSource, probability: float, *, level: float = 0.95
     ) -> pd.DataFrame:
         """The time by which this share has had the event: columns estimate, lower and upper."""
-        if not 0 < probability < 1:
-            raise DataError(f"probability is {probability}: give a number between 0 and 1.")
+        check_share(probability, "probability")
         frame = as_frame(new)
         patients = self._patients(frame)
         offset = patients.scale * self.law.quantile(-np.log1p(-np.array([probability])))

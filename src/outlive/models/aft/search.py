@@ -1,6 +1,6 @@
 """From checked rows to the maximum of an AFT likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -39,10 +39,20 @@ class AftSearch:
         fixed = np.append(held, np.full(self.likelihood.n_strata, self.family == "exponential"))
         # Weights in any unit stop the search at the same point.
         tolerance = 1e-10 * float(self.likelihood.weights.mean())
-        for free in (~held, np.arange(len(held)) == 0):
-            best = maximize(self.likelihood, self._start(free), fixed=fixed, tolerance=tolerance)
-            if best.converged:
-                return best
+        delayed = bool(np.isfinite(self.likelihood.times.entry).any())
+        found = []
+        for start in self._starts(~held, delayed):
+            found.append(maximize(self.likelihood, start, fixed=fixed, tolerance=tolerance))
+            if found[-1].converged and not delayed:
+                break
+        best = max(found, key=lambda peak: peak.value + peak.converged * 1e4 * tolerance)
+        if best.converged:
+            return best
+        if delayed and self._enter_in_tail(best.x):
+            raise ConvergenceError(
+                f"The {self.family} model has no maximum: it fits ever better as the typical event "
+                "time moves to before patients' entry, where nothing is seen. Try another family."
+            )
         if runaway := [name for name, going in zip(self.columns, best.diverging[1:]) if going]:
             raise DataError(
                 f"The coefficient of {quoted(runaway)} is infinite: it separates early events from "
@@ -52,6 +62,21 @@ class AftSearch:
             f"The {self.family} model has no maximum that these data identify: there may be too "
             "few distinct event times for its terms. Try fewer terms, or another family."
         )
+
+    def _starts(self, free: BoolArray, delayed: bool) -> Iterator[FloatArray]:
+        """Delayed entry can give several peaks, and a plateau where all events are due earlier."""
+        yield self._start(free)
+        plain = self._start(np.arange(len(free)) == 0)
+        yield plain
+        if delayed:
+            yield np.append(plain[0] + 2 * np.exp(plain[-1]), plain[1:])
+
+    def _enter_in_tail(self, parameters: FloatArray) -> bool:
+        """Whether many rows entered at a time that, by these parameters, hardly anyone reaches."""
+        likelihood = self.likelihood
+        mean, log_scale = likelihood.location_and_log_scale(parameters)
+        late = likelihood.times.entry - mean > 8 * np.exp(log_scale)
+        return bool(late.mean() > 0.1)
 
     def _start(self, free: BoolArray) -> FloatArray:
         """Least squares on the log times, moved so that expected events are about those seen."""

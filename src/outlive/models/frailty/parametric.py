@@ -24,6 +24,7 @@ from outlive.results.fit import from_rows
 from outlive.results.table import Block, Table, format_value
 from outlive.savable import row_level, savable
 
+_MOST_LOG_RISK = 200  # Far past certain failure, and short of overflow.
 _CELLS = 20_000  # Predictions at a time; each carries a gradient.
 
 
@@ -146,8 +147,10 @@ class ParametricFrailtyFit(FrailtyFit):
         """Columns estimate, lower and upper. The median is infinite if survival never halves."""
         frame = as_frame(new)
         patients = self._patients(frame, conditional)
-        parts = np.array_split(np.arange(len(frame)), len(frame) // _CELLS + 1)
-        median, se = np.hstack([self._median(patients.take(rows)) for rows in parts])
+        median, se = found = np.empty((2, len(frame)))
+        for start in range(0, len(frame), _CELLS):
+            rows = np.arange(start, min(start + _CELLS, len(frame)))
+            found[:, rows] = self._median(patients.take(rows))
         with np.errstate(invalid="ignore"):
             limits = dict(zip(["estimate", "lower", "upper"], log_limits(median, se, level)))
         table = pd.DataFrame(limits, frame.index)
@@ -178,7 +181,7 @@ class ParametricFrailtyFit(FrailtyFit):
         return _Patients(x, self.design.strata_codes(frame), clusters)
 
     def _risk(self, patients: _Patients) -> FloatArray:
-        return np.exp(row_dot(patients.x, self.coef.to_numpy()))
+        return np.exp(np.minimum(row_dot(patients.x, self.coef.to_numpy()), _MOST_LOG_RISK))
 
     def _over_time(
         self,

@@ -110,7 +110,9 @@ def pose(
     center: bool,
 ) -> Problem:
     """Check the input of `ol.frailty`, and apply its rule for entry times."""
-    cohort = prepare(formula, data, cluster=cluster or subject, subject=subject)
+    cohort = prepare(
+        formula, data, cluster=subject if cluster is None else cluster, subject=subject
+    )
     cohort.require_events_in_levels()
     _require_events_in_strata(cohort)
     outcome, clusters = cohort.outcome, cohort.cluster
