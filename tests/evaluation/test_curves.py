@@ -106,3 +106,12 @@ def test_table_one_lists_no_ids(lung):
     table = ol.describe("~ .", lung.assign(name=[f"patient{k}" for k in range(228)]), by="sex")
     assert "patient1" not in json.dumps(table.to_dict())
     assert "name is left out" in str(table)
+
+
+def test_incidence_errors_with_delayed_entry_match_r():
+    # survfit(Surv(entry, futime, factor(status)) ~ 1, id = id)
+    pbc = ol.datasets.load("pbcseq").query("day == 0")
+    late = pbc.assign(entry=pbc["futime"] * (pbc["id"] % 3) // 3)
+    curves = ol.aalen_johansen("Surv(entry, futime, status) ~ 1", late, causes=[1, 2])
+    expected = [0.01449821, 0.01878503, 0.03860221, 0.03517713]
+    np.testing.assert_allclose(curves.at([1500, 3000])["se"], expected, rtol=1e-6)

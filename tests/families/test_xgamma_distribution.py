@@ -16,6 +16,7 @@ def test_it_is_the_stated_mixture(alpha):
         assert getattr(law, name)(at) == pytest.approx(truth, rel=1e-9, abs=0)
     assert law.quantile(law.cdf(TIME[1:5])) == pytest.approx(TIME[1:5], rel=1e-9, abs=0)
     assert law.quantile(1) == np.inf
+    assert np.isnan(law.cdf(np.nan))
     draws = law.sample(5000, seed=1)
     assert stats.kstest(draws, law.cdf).pvalue > 0.01
     assert (law.mean, law.variance) == pytest.approx((draws.mean(), draws.var()), rel=0.08)

@@ -1,6 +1,6 @@
 """Cumulative incidence under competing risks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -80,7 +80,8 @@ def aalen_johansen(
         counts[group] = {"n": len(rows)}
         for code, cause in enumerate(outcome.causes, start=1):
             of_cause = np.asarray(outcome.cause)[rows] == code
-            risk, se = table.incidence(of_cause), np.sqrt(_variance(table, of_cause))
+            risk = table.incidence(of_cause)
+            se = np.sqrt(_variance(table, of_cause, outcome.event[rows]))
             lower, upper = risk_limits(risk, se, level)
             name = f"cause {cause}" if cause.isdigit() else cause
             curves[name if len(grouped.labels) == 1 else f"{group}: {name}"] = StepCurve.of(
@@ -95,19 +96,34 @@ def aalen_johansen(
     )
 
 
-def _variance(table: RiskTable, of_cause: BoolArray) -> FloatArray:
-    """The delta method, which without delayed entry equals the infinitesimal jackknife.
+def _variance(table: RiskTable, of_cause: BoolArray, failed: BoolArray) -> FloatArray:
+    """The infinitesimal jackknife: the sum of the rows' squared influences on the incidence F.
 
-    A time u adds a quadratic in F(t) - F(u) to the variance at t: expanding it gives running sums.
+    A row's influence at t is a - F(t) b. The pair (a, b) follows a path that all rows share while
+    it is at risk, jumps at its event and then stays, so the squares come from running sums.
     """
-    risk, hazard = table.incidence(of_cause), table.cause_hazard(of_cause)
-    before = lagged(table.survival(), 1.0)
-    linear = ratio(before * hazard, table.at_risk)
-    constant = linear * before * (1 - hazard)
-    square = np.diff(table.greenwood(), prepend=0.0)
-    variance = (
-        np.cumsum(constant + risk * (2 * linear + risk * square))
-        - 2 * risk * np.cumsum(linear + risk * square)
-        + risk**2 * table.greenwood()
-    )
-    return np.maximum(variance, 0)
+    risk, exits = table.incidence(of_cause), table.exit_index
+    direct = ratio(lagged(table.survival(), 1.0), table.at_risk)
+    through_survival = ratio(np.ones(len(risk)), table.at_risk * (1 - table.hazard))
+    jump = np.array([risk * through_survival, through_survival])
+    drift = jump * table.hazard
+    drift[0] += direct * table.cause_hazard(of_cause)
+    path = np.pad(-drift.cumsum(axis=1), ((0, 0), (1, 0)))
+    entry = path[:, 0 * exits if table.entry_index is None else table.entry_index]
+    final = path[:, exits + 1] - entry + jump[:, exits] * failed
+    final[0] += direct[exits] * of_cause
+
+    def gone(values: FloatArray) -> FloatArray:
+        return np.cumsum(table.total(values))
+
+    def staying(values: FloatArray) -> FloatArray:
+        return np.append(table.total_at_risk(values)[1:], 0.0)
+
+    def squares(total: Callable[[FloatArray], FloatArray], pairs: FloatArray) -> FloatArray:
+        a, b = pairs
+        return total(a * a) - 2 * risk * total(a * b) + risk**2 * total(b * b)
+
+    shared = path[0, 1:] - risk * path[1, 1:]
+    entered = staying(entry[0]) - risk * staying(entry[1])
+    ongoing = shared * (shared * staying(np.ones(len(exits))) - 2 * entered)
+    return np.maximum(squares(gone, final) + ongoing + squares(staying, entry), 0)

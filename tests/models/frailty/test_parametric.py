@@ -157,3 +157,12 @@ def test_a_likelihood_without_a_maximum_is_no_fit():
     data = pd.DataFrame({"time": 5.0, "event": 1, "id": [1, 1, 2, 2]})
     with pytest.raises(ol.ConvergenceError):
         ol.frailty("Surv(time, event) ~ 1", data, "id")
+
+
+def test_clusters_of_one_row_are_flagged_and_refused_where_unidentified():
+    data = ol.datasets.load("kidney").assign(row=range(76))
+    formula = "Surv(time, status) ~ sex + age"
+    assert "no frailty is shared" in str(ol.frailty(formula, data, "row"))
+    for baseline in ("weibull", "semiparametric"):
+        with pytest.raises(ol.DataError, match="cannot be told from none"):
+            ol.frailty(formula, data, "row", baseline, "positive_stable")

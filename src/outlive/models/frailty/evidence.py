@@ -1,6 +1,7 @@
 """What each cluster's data say about its frailty, and what follows for a new row in it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from outlive.families.law import FrailtyLaw
 from outlive.models.frailty.posterior import FrailtyGrid, Posterior
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.savable import savable
+
+# The search for a median asks for one grid dozens of times, and the stable density is slow.
+_kept_grid = lru_cache(maxsize=2)(FrailtyGrid)
 
 
 class Tilt(NamedTuple):
@@ -105,7 +109,7 @@ class ClusterEvidence:
         events = self.events
         if self.width_owner is not None:
             events = events + np.bincount(self.width_owner, minlength=len(events))
-        return FrailtyGrid(law, v, events.max(), fineness)
+        return _kept_grid(law, v, int(events.max()), fineness)
 
     def _posteriors(self, law: FrailtyLaw, v: float, fineness: int) -> Iterator[Posterior]:
         grid = self._grid(law, v, fineness)

@@ -71,6 +71,8 @@ class Fitter:
     def fit(self, law: FrailtyLaw) -> FrailtyFit:
         """The highest peak of the likelihood under `law`."""
         self.problem.require_clusters(law)
+        if self.baseline in ("weibull", SEMIPARAMETRIC):
+            self.problem.require_shared_if_stable(law)
         if self.baseline == SEMIPARAMETRIC:
             from outlive.models.frailty.semiparametric import fit_semiparametric
 

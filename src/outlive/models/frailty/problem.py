@@ -53,6 +53,19 @@ class Problem:
                 "command line), or ask for frailty='none'."
             )
 
+    @property
+    def unshared(self) -> bool:
+        """Whether every cluster is a single row."""
+        return len(self.labels) == len(self.rows.time)
+
+    def require_shared_if_stable(self, law: FrailtyLaw) -> None:
+        """For a baseline whose powers are of its own family, which absorbs a stable frailty."""
+        if law.name == "positive_stable" and self.unshared and self.entry != "at_risk":
+            raise DataError(
+                "Every cluster has one row, so under this baseline a positive stable frailty "
+                "cannot be told from none. Check cluster=, or choose another law."
+            )
+
     def require(self, optimum: Optimum, law: FrailtyLaw, model: str) -> None:
         """Raise unless this is a maximum. The coefficients come first in it, and v last."""
         columns = self.cohort.design.columns
@@ -80,6 +93,12 @@ class Problem:
         cohort = self.cohort
         terms = pd.Index(cohort.design.columns, name="term")
         cautions = list(self.cautions)
+        if law.name != "none" and self.unshared:
+            text = (
+                "Every cluster has one row, so no frailty is shared: its estimate rests only on "
+                "the shape of the baseline and on proportional hazards."
+            )
+            cautions.append(Caution(text=text))
         if law.name != "none" and v == 0:
             text = (
                 f"The frailty {law.parameter} is estimated at its boundary, 0: these data show no "
