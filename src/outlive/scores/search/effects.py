@@ -20,7 +20,7 @@ SIZES = np.array([0.0, 0.06, 0.15, 0.4])
 # Their prior shares, for a variable's main shape and for a second one that corrects it.
 SIZE_SHARES = np.array([[0.2, 0.25, 0.35, 0.2], [0.7, 0.15, 0.1, 0.05]])
 PRIOR_VARIABLES = 6.0
-TREND, BEND, STEP = 0.6, 0.25, 0.15
+TREND, BEND, STEP = 0.5, 0.45, 0.05
 SWEEPS = 12
 
 
