@@ -118,3 +118,12 @@ def test_a_cell_merged_over_visits_holds_for_each(tmp_path):
     book.active.merge_cells("A2:A3")
     book.save(path)
     assert ol.read(path).id.tolist() == ["A", "A", "B"]
+
+
+def test_a_stray_code_is_a_level_and_a_label_can_mean_missing(tmp_path):
+    frame = pd.DataFrame({"sex": [1.0, 2, 9, 2], "age": [50.0, 999, 70, 61]})
+    labels = {"sex": {1: "Male", 2: "Female"}, "age": {999: "Unknown"}}
+    pyreadstat.write_sav(frame, path := tmp_path / "a.sav", variable_value_labels=labels)
+    table = ol.read(path, na="Unknown")
+    assert table.sex.tolist() == ["Male", "Female", "9", "Female"]
+    assert table.age.isna().tolist() == [False, True, False, False]

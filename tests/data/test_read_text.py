@@ -78,11 +78,23 @@ def test_encodings(file, encoding):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Größe", "cp1252"), ("Créatinine (µmol/L)", "cp1252"), ("возраст", "cp1251"), ("é", "utf-8")],
+    [("Größe", "cp1252"), ("Créatinine (µmol/L)", "cp1252"), ("años", "cp1252"), ("é", "utf-8")],
 )
 def test_one_accented_name_among_many_numbers(file, kidney, name, encoding):
     text = kidney.rename(columns={"age": name}).to_csv(index=False)
     assert ol.read(file(text, encoding)).columns[3] == name
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("czas;płeć\n5;mężczyzna\n8;kobieta\n", "cp1250"),
+        ("время;пол\n5;мужской\n8;женский\n", "cp1251"),
+        ("期間;性別\n5;男性\n8;女性\n", "cp932"),
+    ],
+)
+def test_other_windows_encodings(file, text, encoding):
+    assert ol.read(file(text, encoding)).to_csv(sep=";", index=False).split() == text.split()
 
 
 def test_a_stated_encoding_is_used_and_checked(file):
@@ -202,3 +214,14 @@ def test_an_input_is_never_overwritten(file, kidney):
     table = ol.read(path)
     with pytest.raises(ol.DataError, match="input"):
         ol.export(table, path)
+
+
+def test_a_stage_in_roman_numerals_is_no_genotype(file):
+    assert ol.read(file("n,stage\n1,II\n2,ii\n3,II\n4,I\n")).stage.tolist() == [*["II"] * 3, "I"]
+
+
+def test_garbled_names_point_to_the_encoding(file):
+    path = file("t,e,年龄\n1,1,50\n2,1,70\n3,1,60\n", "gbk")
+    with pytest.raises(ol.DataError, match="--encoding"):
+        ol.cox("Surv(t, e) ~ 年龄", path)
+    assert ol.cox("Surv(t, e) ~ 年龄", ol.read(path, encoding="gbk")).n == 3

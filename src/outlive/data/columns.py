@@ -18,7 +18,7 @@ FILE_ROW = "row of the file"
 MOST_LEVELS = 100
 _MOST_CODES = 10
 """Digits kept as text are the codes of a factor up to this many, and numbers beyond."""
-_GENOTYPE = re.compile(r"(?:(.)\1)+")
+_GENOTYPE = re.compile(r"(?!ii$)(?:(.)\1)+")  # II is a stage.
 _MEASUREMENT = re.compile(r"[<>≤≥~=$€£ ]*[-+]?\d[\d.,' ]*?\s*([^\W\d].*|[%$€£°].*)?")
 
 
@@ -47,6 +47,10 @@ def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
         known = {_key(column): str(column) for column in frame.columns}
         near = difflib.get_close_matches(_key(name), known, n=1, cutoff=0.5)
         advice = f"Did you mean '{known[near[0]]}'? " if near else ""
+        if name in frame.index.names:
+            advice = "It is the table's index: make it a column with reset_index(). "
+        elif not (str(name).isascii() or "".join(known).isascii()):
+            advice += "If the names look garbled, give the file's encoding= (--encoding). "
         raise DataError(
             f"There is no column '{name}'. {advice}The columns are {listed(known.values(), 30)}."
         )
@@ -110,6 +114,8 @@ def to_numbers(column: pd.Series) -> FloatArray:
             f"Column '{column.name}' holds dates or durations, not numbers. "
             "Write days(start, end), or days(duration); months() and years() work the same way."
         )
+    if is_plain(column.dtype):
+        return column.to_numpy(dtype=float)
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
     numbers = _parsed(column)
@@ -121,6 +127,11 @@ def to_numbers(column: pd.Series) -> FloatArray:
             f"empty those cells, or write C({column.name}) if it is a factor."
         )
     return numbers
+
+
+def is_plain(dtype: Any) -> bool:
+    """Whether a column is a NumPy array of numbers, which needs no conversion by pandas."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def holds_numbers(column: pd.Series) -> bool:

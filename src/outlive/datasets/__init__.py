@@ -21,4 +21,4 @@ def load(name: str) -> pd.DataFrame:
     if name not in NAMES:
         raise DataError(f"There is no data set called '{name}'. Choose from {', '.join(NAMES)}.")
     with as_file(files(__name__) / f"{name}.csv") as path:
-        return read(path)
+        return read(path, encoding="utf-8")

@@ -26,7 +26,11 @@ from outlive.errors import DataError
 
 _DELIMITERS = ",;\t|"
 _SNIFFED_CHARACTERS = 20_000
-_DETECTED_BYTES = 200_000
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "cp949"),
+    *(f"cp{page}" for page in range(1250, 1257)),
+)
+"""Not Chinese: among thousands of digits, a Western file's few accents pass for it."""
 
 
 def read_delimited(path: Path, encoding: str | None) -> Cells:
@@ -47,11 +51,11 @@ def read_delimited(path: Path, encoding: str | None) -> Cells:
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
-    if encoding is None and raw.isascii() and b"\0" not in raw:
-        return raw
-    encoding = encoding or _detected(raw)
     if encoding is None:
-        raise DataError("it is not a text file. Save the table as CSV or Excel.")
+        import chardet
+
+        found = chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=_ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
     try:
         return raw.decode(encoding).lstrip("\ufeff").replace("\0", "").encode()
     except LookupError:
@@ -61,21 +65,6 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
             f"it is not text in the {encoding} encoding. Name its encoding with encoding= "
             "(--encoding on the command line), or save it as CSV in UTF-8."
         ) from None
-
-
-def _detected(raw: bytes) -> str | None:
-    import chardet
-
-    sample = raw[:_DETECTED_BYTES]
-    if sample.count(b"\0") * 20 < len(sample) and not raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        # Among thousands of digits, chardet takes a few accents for Chinese: show it the words.
-        first = max(int(np.argmax(np.frombuffer(raw, np.uint8) > 127)) - 200, 0)
-        cells = re.split(rb'[,;\t\r\n\0"]', raw[first : first + _DETECTED_BYTES])
-        whole = cells[:-1] if first + _DETECTED_BYTES < len(raw) else cells
-        words = dict.fromkeys(cell for cell in whole if not cell.isascii())
-        sample = b" ".join([*words, b"data"])
-    era = chardet.EncodingEra.MODERN_WEB
-    return chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"]
 
 
 def _delimiter(raw: bytes) -> str:

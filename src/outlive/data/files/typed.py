@@ -56,7 +56,8 @@ def read_statistical(path: Path, encoding: str | None, na: Sequence[str]) -> pd.
     columns = {}
     for name, column in frame.items():
         labels = label_sets.get(about.variable_to_label.get(name), {})
-        column = column.mask(column.isin(codes_in(na))) if na else column
+        absent = [*codes_in(na), *(code for code, label in labels.items() if label.strip() in na)]
+        column = column.mask(column.isin(absent)) if absent else column
         columns[name] = _labelled(column, labels, na)
     return pd.DataFrame(columns)
 
@@ -76,7 +77,7 @@ def _labelled(column: pd.Series, labels: Mapping[Any, str], na: Sequence[str]) -
     """A factor in the order of its codes, unless only a few values are labelled, as on a scale."""
     codes = sorted(code for code in column.dropna().unique() if code != "") if labels else []
     named = [code for code in codes if labels.get(code, "").strip()]
-    if 2 * len(named) <= len(codes) or (len(named) <= 2 and len(named) < len(codes)):
+    if 2 * len(named) <= len(codes) or (len(codes) > 2 and named == [codes[0], codes[-1]]):
         numeric = column.dtype.kind == "f"
         return whole_if_possible(column.to_numpy()) if numeric else _tidied(column, na)
     names = {code: labels[code].strip() if code in named else as_label(code) for code in codes}
@@ -84,9 +85,7 @@ def _labelled(column: pd.Series, labels: Mapping[Any, str], na: Sequence[str]) -
     levels = {
         c: name if uses[name] == 1 else f"{name} ({as_label(c)})" for c, name in names.items()
     }
-    kept = [level for level in levels.values() if level not in na]
-    factor = column.map({code: level for code, level in levels.items() if level in kept})
-    return factor.astype(pd.CategoricalDtype(kept))
+    return column.map(levels).astype(pd.CategoricalDtype(list(levels.values())))
 
 
 def _tidied(column: pd.Series, na: Sequence[str]) -> pd.Series:
