@@ -108,7 +108,7 @@ def checks_section(fit: BayesFit, families: Mapping[str, BayesFit], seed: int = 
     """Cox-Snell plots, of `families` if there are several, and the PIT and CPO plots of `fit`."""
     accuracy = (
         f"The integration's error in a posterior mean is about {fit.integration_error:.3f} "
-        f"posterior sd or less, and its importance weights have Pareto k {fit.pareto_k:.2f}."
+        f"posterior sd, and its importance weights have Pareto k {fit.pareto_k:.2f}."
     )
     items: list[Item] = [wording.criteria_sentence(fit), accuracy]
     if fit.checks is None:

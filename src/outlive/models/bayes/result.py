@@ -40,7 +40,7 @@ class BayesFit(Fit):
         kld: How far each coefficient's marginal is from its Gaussian approximation.
         lpml: The sum of the log CPOs. Higher is better, and lower for `dic` and `waic`.
         n_unreliable: The rows that `row_checks` flags.
-        integration_error: About the most that a posterior mean is off by, in posterior sds.
+        integration_error: About how far a posterior mean may be off, in posterior sds.
         pareto_k: The tail shape of the integration's weights; above 0.7, tails are uncertain.
         horizon: About the longest follow-up, where plotted curves end.
     """

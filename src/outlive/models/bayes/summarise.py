@@ -98,13 +98,15 @@ def cluster_marginals(integrals: Sequence[Integral]) -> tuple[FloatArray, FloatA
     weights = np.concatenate([one.weights[one.weights > 0] for one in integrals]) / len(integrals)
     first = integrals[0].posterior
     n_clusters, size = len(first.rows.events), max(_CELLS // len(weights), 1)
+    # A frailty is a spike on a slab where the spread is in doubt, so smooth only as nodes require.
+    penalty = max(SMOOTH * min(256 / len(weights), 1) ** 2, DETAILED)
     figures, curves = [], []
     for start in range(0, n_clusters, size):
         end = min(start + size, n_clusters)
         effects = np.hstack([_effects(one, start, end) for one in integrals])
         natural = effects if first.effect.shifts_time else np.exp(effects)
         figures.append(np.column_stack(moments(natural, weights)))
-        curves.append(rising(smoothed(raw_quantiles(effects, weights))))
+        curves.append(rising(smoothed(raw_quantiles(effects, weights), penalty)))
     return np.vstack(figures), np.vstack(curves)
 
 
