@@ -119,3 +119,47 @@ def test_the_table_is_left_as_it_was(kidney):
     before = data.copy()
     assert prepare("Surv(time, status) ~ . - frail", data, cluster="id").x.shape == (75, 5)
     pd.testing.assert_frame_equal(data, before)
+
+
+def test_a_composite_event_is_known_if_one_part_settles_it():
+    data = pd.DataFrame({"t": [1.0, 2, 3, 4], "a": [1, 0, 0, 1], "b": [np.nan, np.nan, 1, 0]})
+    either = prepare("Surv(t, a == 1 | b == 1) ~ 1", data)
+    assert (either.rows.tolist(), either.outcome.event.all()) == ([0, 2, 3], True)
+    both = prepare("Surv(t, a == 1 & b == 1) ~ 1", data, estimate=False)
+    assert (both.rows.tolist(), both.outcome.event.any()) == ([1, 2, 3], False)
+
+
+@pytest.mark.parametrize(
+    "left",
+    [
+        "Surv(time, event=status)",
+        "Surv(event=status, time=time)",
+        "Surv(0 * time, time2=time, event=status)",
+    ],
+)
+def test_the_outcome_takes_the_argument_names_of_r(kidney, left):
+    outcome = prepare(f"{left} ~ age", kidney).outcome
+    assert (outcome.time == kidney.time).all()
+    assert (outcome.event == kidney.status).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("Surv(status, time) ~ age", "event comes last"),
+        ("Surv(time, status, type='left') ~ age", "in order"),
+        ("Surv(time, status) ~ age + age^2", r"I\(age\^2\)"),
+        ("Surv(time, status) ~ factor(sex, labels=c('m', 'f'))", "needs levels="),
+        ("Surv(time, status) ~ frail", "reset_index"),
+    ],
+)
+def test_ordinary_slips_are_explained(kidney, formula, message):
+    with pytest.raises(ol.DataError, match=message):
+        prepare(formula, kidney.set_index("frail"))
+
+
+def test_labels_name_a_factors_levels_also_for_one_new_patient(kidney):
+    cohort = prepare("Surv(time, status) ~ factor(sex, c(2, 1), c('f', 'm'))", kidney)
+    assert cohort.design.columns[0].endswith("[T.m]")
+    assert (cohort.x[:, 0] == (kidney.sex == 1)).all()
+    assert [cohort.design.encode(pd.DataFrame({"sex": [k]})).item() for k in (1, 2)] == [1, 0]

@@ -252,6 +252,12 @@ def _term_columns(
     """A term's columns: those that the terms before it do not span already."""
     factors = [k for k in members if covariates[k].levels]
     numeric = frozenset(members) - set(factors)
+    if len(members) == 1 and not factors:  # The usual term needs none of the algebra below.
+        spanned.add(numeric)
+        yield from (
+            (name, ((members[0], part),)) for part, name in covariates[members[0]].parts(True)
+        )
+        return
     _require_few_columns(math.prod(len(covariates[k].parts(True)) for k in members) // 2)
     # A block maps its factors to whether every level gets a column.
     blocks: list[dict[int, bool]] = []

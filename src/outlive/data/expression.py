@@ -4,8 +4,9 @@ import ast
 import inspect
 import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -76,18 +77,28 @@ class Expression:
         """The function that the whole expression is a call of, if it is one."""
         return self.called(self.tree) if isinstance(self.tree, ast.Call) else None
 
+    @property
+    def n_arguments(self) -> int:
+        """How many that call has."""
+        return (
+            len(self.tree.args) + len(self.tree.keywords) if isinstance(self.tree, ast.Call) else 0
+        )
+
     def called(self, call: ast.Call) -> str:
         """A call's function, without NumPy's prefix."""
         if not isinstance(call.func, ast.Name):
             raise DataError(f"'{self.text}' is not something that a formula can compute.")
         return self.name(call.func.id).removeprefix("np.").removeprefix("numpy.")
 
-    def arguments(self) -> list["Expression"]:
-        """The arguments of that call, which are all positional."""
+    def arguments(self, named: Sequence[str] = ()) -> list["Expression"]:
+        """The arguments of that call. Any with names must be the last of `named`, in any order."""
         assert isinstance(self.tree, ast.Call)
-        if self.tree.keywords:
+        given = {self.name(k.arg): k.value for k in self.tree.keywords if k.arg}
+        last = named[len(self.tree.args) :]
+        if self.tree.keywords and (not given or set(given) != set(last)):
             raise DataError(f"Write the arguments of '{self.text}' in order, without names.")
-        return [parse(self.spell(node)) for node in self.tree.args]
+        nodes = [*self.tree.args, *(given[name] for name in last if given)]
+        return [parse(self.spell(node)) for node in nodes]
 
     def spell(self, node: ast.expr) -> str:
         """A part of the tree as a user would write it."""
@@ -176,6 +187,11 @@ def _is_identifier(match: re.Match[str]) -> bool:
     return bool(match["name"]) and match[0] not in _KEYWORDS and match[0] not in _SPELLINGS
 
 
+def _join(decisive: float, one: FloatArray, other: FloatArray) -> FloatArray:
+    """As in R, `TRUE | NA` is true and `FALSE & NA` is false: a known death is not dropped."""
+    return np.where((one == decisive) | (other == decisive), decisive, np.minimum(one, other))
+
+
 @dataclass(frozen=True)
 class _Evaluation:
     """Truth values are 0 and 1, so that a missing value stays missing through a comparison."""
@@ -209,11 +225,11 @@ class _Evaluation:
             case ast.BinOp() if type(node.op) in _ARITHMETIC:
                 return _ARITHMETIC[type(node.op)](self.numbers(node.left), self.numbers(node.right))
             case ast.BoolOp():
-                join = np.minimum if isinstance(node.op, ast.And) else np.maximum
-                return reduce(join, map(self._truth, node.values))
+                decisive = float(isinstance(node.op, ast.Or))
+                return reduce(partial(_join, decisive), map(self._truth, node.values))
             case ast.Compare():
                 sides = [node.left, *node.comparators]
-                return reduce(np.minimum, map(self._compare, sides, node.ops, sides[1:]))
+                return reduce(partial(_join, 0.0), map(self._compare, sides, node.ops, sides[1:]))
             case ast.Call():
                 return self._call(node)
         raise DataError("a formula cannot compute this")

@@ -146,6 +146,11 @@ def _most_terms(tree: Any) -> int:
         symbol = node.operator.symbol if hasattr(node, "operator") else None
         if symbol in ("**", "^"):
             power = int(getattr(node.args[1], "token", "1"))
+            if power > 1 and not hasattr(node.args[0], "operator"):
+                raise DataError(
+                    "In a formula, age^2 means age crossed with itself, which is only age. For "
+                    "its square, write I(age^2)."
+                )
             count += _most_terms(node.args[0]) ** min(power, 20)
         elif symbol in ("*", ":", "/", "in"):
             left, right = map(_most_terms, node.args)

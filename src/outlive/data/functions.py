@@ -62,12 +62,32 @@ def _column(value: Any) -> pd.Series:
     return value
 
 
-def _factor(x: Any, ref: Any = None, levels: Sequence[Any] | None = None) -> "FactorWithOrder":
-    if isinstance(ref, list):  # As in R's factor(x, c(...)).
-        ref, levels = None, ref
+def _factor(
+    x: Any,
+    ref: Any = None,
+    levels: Sequence[Any] | None = None,
+    labels: Sequence[Any] | None = None,
+) -> "FactorWithOrder":
+    if isinstance(ref, list):  # As in R's factor(x, levels, labels).
+        ref, levels, labels = None, ref, labels or levels
     if isinstance(x, FactorWithOrder):
-        return FactorWithOrder(x.groups, ref, levels or x.levels)
-    return FactorWithOrder(to_levels(_column(x)), ref, levels)
+        groups, levels = x.groups, levels or x.levels
+    else:
+        groups = to_levels(_column(x))
+    if labels is not None:
+        groups, levels = _relabelled(groups, levels, labels), labels
+    return FactorWithOrder(groups, ref, levels)
+
+
+def _relabelled(groups: Groups, levels: Sequence[Any] | None, labels: Sequence[Any]) -> Groups:
+    if not (isinstance(levels, list) and isinstance(labels, list) and len(levels) == len(labels)):
+        raise DataError("labels= needs levels=, with a label for each level")
+    known, names = [as_label(level) for level in levels], groups.names()
+    places = [match_label(name, known) for name in names]
+    if left_out := [name for name, place in zip(names, places) if place < 0]:
+        raise DataError(f"levels= leaves out {quoted(left_out)}")
+    codes, words = pd.factorize(pd.Index([as_label(labels[place]) for place in places]))
+    return replace(groups, codes=np.append(codes, -1)[groups.codes], labels=words)
 
 
 def _cut(

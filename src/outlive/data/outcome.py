@@ -9,11 +9,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from outlive.data.columns import as_label, match_label, name_rows, quoted, refuse, to_groups
+from outlive.data.columns import (
+    as_label,
+    is_plain,
+    match_label,
+    name_rows,
+    quoted,
+    refuse,
+    to_groups,
+)
 from outlive.data.expression import Expression, parse, require_allowed
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.numerics.rounding import tie_rounded
 
+_R_NAMES = ("time", "time2", "event")
+_MOST_EVENT_CODES = 20
 _EVENT_WORDS = dict.fromkeys(
     ["1", "true", "t", "yes", "y", "dead", "died", "death", "deceased", "event"], 1.0
 )
@@ -59,7 +70,8 @@ class LeftSide:
         """Refuse anything but the forms that the manual lists."""
         whole = parse(text or "1")
         function = (whole.function or "").casefold()
-        parts = list(map(require_allowed, whole.arguments())) if function else []
+        names = _R_NAMES if whole.n_arguments == 3 else _R_NAMES[::2]
+        parts = list(map(require_allowed, whole.arguments(names))) if function else []
         if function not in ("surv", "interval") or len(parts) not in (2, 3):
             raise DataError(
                 "The formula must start with Surv(time, event), Surv(start, stop, event) or "
@@ -92,6 +104,8 @@ class LeftSide:
             refuse(frame.index, values < 0, f"'{part.text}' is negative", remedy)
             if not (self.is_interval and part is self.times[1]):
                 refuse(frame.index, np.isinf(values), f"'{part.text}' is infinite", remedy)
+        if not self.is_interval:
+            times = list(tie_rounded(np.array(times)))
         missing = {part.text: np.isnan(values) for part, values in zip(self.times, times)}
         if self.event is not None:
             missing[self.event.text] = np.isnan(code)
@@ -133,7 +147,7 @@ class LeftSide:
 
 def event_codes(column: pd.Series, causes: Sequence[Any] | None = None) -> FloatArray:
     """0 where censored, NaN where missing, and otherwise 1, or the cause's place in `causes`."""
-    if causes is None and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    if causes is None and is_plain(column.dtype):
         values = column.to_numpy(float)
         if ((values == 0) | (values == 1) | np.isnan(values)).all():
             return values
@@ -145,6 +159,12 @@ def event_codes(column: pd.Series, causes: Sequence[Any] | None = None) -> Float
     codes = np.append(flags, np.nan)[groups.codes]
     if np.isnan(flags).any():
         unclear = np.isnan(codes) & (groups.codes >= 0)
+        if len(names) > _MOST_EVENT_CODES:
+            raise DataError(
+                f"The event column '{column.name}' has {len(names):,} different values "
+                f"({quoted(names, 3)}), so it is no event flag. The event comes last, as in "
+                "Surv(time, event)."
+            )
         example = names[-1] if re.fullmatch(r"[1-9]\d*", names[-1]) else repr(names[-1])
         raise DataError(
             f"The event column '{column.name}' holds {quoted(names, 8)}, so it is not clear which "
