@@ -143,6 +143,7 @@ def test_unlike_fits_are_refused(tables, fits):
     others = {
         "different models": ol.aft(FORMULA, tables[1]),
         "terms differ": ol.cox(FORMULA + " + sex", tables[1]),
+        "strata or clusters": ol.cox(FORMULA + " + strata(sex)", tables[1]),
         "different rows": ol.cox(FORMULA, tables[1][1:]),
     }
     for message, other in others.items():
@@ -182,3 +183,12 @@ def test_imputation_removes_the_bias_of_complete_cases(kind, n, repeats):
     found = simulation.study(n, kind, repeats, m=5).swaplevel()
     assert found.bias["imputed"].abs().max() < min(0.1, found.bias["complete cases"].abs().max())
     assert found.coverage["imputed"].min() >= 0.9
+
+
+def test_a_pooled_summary_keeps_the_scale_and_gives_the_intercept_no_ratio(tables):
+    fits = [ol.aft(FORMULA, table) for table in tables]
+    *_, ratios, distribution = ol.pool(fits).summary()
+    scales, errors = np.array([[fit.scale, fit.scale * fit.log_scale_se] for fit in fits]).T
+    total = np.mean(errors**2) + (1 + 1 / 4) * scales.var(ddof=1)
+    np.testing.assert_allclose(distribution.frame.loc["scale"], [scales.mean(), np.sqrt(total)])
+    assert "Intercept" in distribution.frame.index.difference(ratios.frame.index)

@@ -174,7 +174,7 @@ def _outcome_predictors(outcome: Outcome, known: BoolArray, groups: IntArray | N
     time = seen.time
     if seen.upper is not None:
         time = np.where(seen.event, (time + seen.upper) / 2, time)
-    flags = [seen.event, *(seen.cause == k for k in range(1, len(seen.causes)))]
+    flags = [seen.event, *(np.asarray(seen.cause == k) for k in range(1, len(seen.causes)))]
     columns = []
     for flag in flags:
         table = risk_table(time, flag, seen.start)
@@ -208,12 +208,17 @@ def _match(pool: FloatArray, needy: FloatArray, rng: np.random.Generator) -> Int
     pool, needy = (values + 1e-9 * rng.random(values.shape) for values in (pool, needy))
     count = min(_NEAREST, len(pool))
     choice = rng.integers(count, size=len(needy))
+    # Searching in order keeps each search in the cache lines that the last one fetched.
+    turn, found = np.argsort(needy[:, 0]), np.empty(len(needy), dtype=np.intp)
     if pool.shape[1] > 1:
         from scipy.spatial import KDTree
 
-        nearest = KDTree(pool).query(needy, list(range(1, count + 1)))[1]
-        return nearest[np.arange(len(needy)), choice]
+        tree = KDTree(pool, balanced_tree=False, compact_nodes=False)
+        nearest = tree.query(needy[turn], list(range(1, count + 1)))[1]
+        found[turn] = nearest[np.arange(len(needy)), choice[turn]]
+        return found
     # On a line the nearest are a run, which moves up one as a value passes each midpoint.
     order = np.argsort(pool[:, 0])
     ranked = pool[order, 0]
-    return order[np.searchsorted((ranked[:-count] + ranked[count:]) / 2, needy[:, 0]) + choice]
+    found[turn] = np.searchsorted((ranked[:-count] + ranked[count:]) / 2, needy[turn, 0])
+    return order[found + choice]

@@ -21,7 +21,14 @@ from outlive.savable import savable
 
 _LIMITS = ["estimate", "lower", "upper"]
 _SAME_IN_EVERY_FIT = ("causes", "cluster", "effect_parts", "layout", "n_clusters", "robust")
-_AVERAGED = ("frailty_parameter", "kendall_tau", "frailties", "class_probabilities", "scale")
+_AVERAGED = (
+    "frailty_parameter",
+    "kendall_tau",
+    "frailties",
+    "class_probabilities",
+    "scale",
+    "baseline_parameters",
+)
 _TOO_NOISY = 0.2
 """More imputations are advised if another seed would move an estimate by this much of its SE."""
 
@@ -120,10 +127,16 @@ class PooledFit(Fit):
             "formats": {"df": ".0f", "fmi": ".0%"},
             "headings": {**effects.headings, "fmi": "FMI"},
         }
+        own = self.fits[0].summary()
+        others = _pooled_parameters(self.fits) if _parameter_tables(own) else []
+        # An intercept stands with the scale, and has no ratio.
+        elsewhere = [name for table in others for name in table.frame.index]
+        shown["frame"] = effects.frame.drop(elsewhere if self.ratio else [], errors="ignore")
         return [
-            self.fits[0].summary()[0],  # The formula and the rows used, in that model's words.
+            own[0],  # The formula and the rows used, in that model's words.
             *self.cautions,
-            *([replace(effects, **shown)] if len(self.coef) else []),
+            *([replace(effects, **shown)] if len(shown["frame"]) else []),
+            *others,
             *([self._frailty_table()] if frail else []),
         ]
 
@@ -205,11 +218,30 @@ def rubin_of(fits: Sequence[Fit]) -> Rubin:
     return Rubin(np.array([fit.coef.to_numpy() for fit in fits]), within, complete_df)
 
 
+def _parameter_tables(summary: list[Block]) -> list[Table]:
+    """Those that give estimates and errors alone: a baseline's parameters, or a scale."""
+    tables = (block for block in summary if isinstance(block, Table))
+    return [table for table in tables if list(table.frame) == ["estimate", "se"]]
+
+
+def _pooled_parameters(fits: Sequence[Fit]) -> list[Table]:
+    pooled = []
+    for tables in zip(*(_parameter_tables(fit.summary()) for fit in fits)):
+        estimates, errors = np.array([table.frame.to_numpy(float) for table in tables]).T
+        with np.errstate(invalid="ignore"):  # A parameter on a boundary may be infinite.
+            rubin = Rubin(estimates.T, np.diag(np.mean(errors**2, axis=1)), np.inf)
+            frame = tables[0].frame.assign(estimate=rubin.mean, se=np.sqrt(rubin.total.diagonal()))
+        pooled.append(replace(tables[0], frame=frame))
+    return pooled
+
+
 def _obstacle(one: Fit, other: Fit) -> str | None:
     if type(one) is not type(other) or one.title != other.title:
         return f"they are different models ({one.title}; {other.title}). Fit one to every table."
     if not one.coef.index.equals(other.coef.index):
         return "their terms differ. Fit one formula to every table."
+    if one.design.strata_labels != other.design.strata_labels or one.grouping != other.grouping:
+        return "their strata or clusters differ. Fit one model to every table."
     if one.n != other.n or one.sample.fingerprint != other.sample.fingerprint:
         return "they were fitted to different rows or outcomes. Give each fit a whole table."
     if hasattr(one, "class_probabilities") and not _same_classes(one, other):
