@@ -11,6 +11,7 @@ from outlive.evaluation.follow_up import FollowUp
 from outlive.evaluation.inputs import Inputs, Models, by_model
 from outlive.evaluation.risk_table import tabulate
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.rounding import as_meant
 from outlive.results.curves import check_times
 from outlive.results.result import Result
 from outlive.results.table import Block, Table
@@ -100,7 +101,7 @@ def net_benefit(
     observed = {0: 0.0}
     for size in np.unique(sizes[sizes > 0]):
         table = tabulate(distinct, position[:size], failed[:size])
-        incidence = float(table.at(table.incidence(event[:size]), horizon, 0.0))
+        incidence = float(table.at(table.incidence(event[:size]), as_meant(horizon), 0.0))
         observed[size] = incidence if table.reaches(horizon) else np.nan
     true = np.array([observed[size] for size in sizes])
     return sizes / len(risk) * (true - (1 - true) * thresholds / (1 - thresholds))

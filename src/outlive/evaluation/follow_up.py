@@ -7,6 +7,7 @@ import numpy as np
 
 from outlive.evaluation.risk_table import RiskTable, distinct_values, ratio, tabulate, tail_sums
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.numerics.rounding import as_meant
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Horizon:
 
     def __init__(self, follow_up: FollowUp, horizon: float) -> None:
         distinct, exit_index = follow_up.positions
-        passed = int(np.searchsorted(distinct, horizon, side="right"))
+        passed = int(np.searchsorted(distinct, as_meant(horizon), side="right"))
         survivor = exit_index >= passed
         self.time = horizon
         self.is_case = follow_up.event & ~survivor

@@ -15,6 +15,7 @@ from outlive.evaluation.risk_table import RiskTable, lagged, ratio, tail_sums
 from outlive.evaluation.step_curves import StepCurve, StepCurves
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.inference import check_share, normal_p_value, normal_quantile
+from outlive.numerics.rounding import as_meant
 from outlive.results.curves import log_limits
 from outlive.results.table import Block, Table
 from outlive.savable import savable
@@ -183,7 +184,7 @@ def _crossing(time: FloatArray, curve: FloatArray, height: float) -> float:
 
 def _area(curve: StepCurve, tau: float) -> tuple[float, float]:
     """The area under a survival curve from 0 to `tau`, and its variance."""
-    if tau > curve.known_until:
+    if as_meant(tau) > curve.known_until:
         return np.nan, np.nan
     ends = np.minimum(np.append(curve.time, tau), tau)
     areas = (ends - lagged(ends, 0.0)) * np.append(1.0, curve.estimate)

@@ -9,6 +9,7 @@ from outlive.evaluation.estimate import Estimate
 from outlive.evaluation.follow_up import FollowUp, Ranks, rank
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.jit import kernel
+from outlive.numerics.rounding import as_meant
 
 
 @kernel
@@ -161,7 +162,7 @@ def _blocks(
             return _Side(rows, level[rows], factor, censoring_power)
         return _Side(rows, level[rows], np.ones(len(rows)), 0)
 
-    event_rows = order[(follow_up.event & (follow_up.time <= tau))[order]]
+    event_rows = order[(follow_up.event & (follow_up.time <= as_meant(tau)))[order]]
     events = side(event_rows, 2)
     yield events, side(order, 0)
     if entry is not None or strata is not None:

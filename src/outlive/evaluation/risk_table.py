@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.numerics.rounding import as_meant
 
 _SAMPLE = 4096
 
@@ -67,7 +68,7 @@ class RiskTable:
     def reaches(self, horizon: float) -> bool:
         """Whether the curves are known at a time: someone is followed so far, or all failed."""
         last = np.flatnonzero(self.events + self.censored)[-1:]
-        return bool(((self.time[last] >= horizon) | (self.censored[last] == 0)).any())
+        return bool(((self.time[last] >= as_meant(horizon)) | (self.censored[last] == 0)).any())
 
     def total(self, values: FloatArray | BoolArray) -> FloatArray:
         """Sum a value of each row over the rows that exit at each time."""

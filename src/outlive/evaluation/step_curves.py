@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from outlive.data.cohort import Sample
 from outlive.evaluation.risk_table import RiskTable, step_at
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.rounding import as_meant
 from outlive.results.curves import check_times
 from outlive.results.result import Result
 from outlive.results.table import Caution, Table
@@ -56,7 +57,7 @@ class StepCurve:
 
     def n_risk(self, times: ArrayLike) -> FloatArray:
         """The number at risk at any times. The first to enter count from their time of entry."""
-        times = np.asarray(times, dtype=float)
+        times = as_meant(times)
         joined = step_at(self.entry_time, np.cumsum(self.entered), times, 0.0, left=True)
         joined = np.where(times == self.entry_time[0], self.entered[0], joined)
         return joined - step_at(
@@ -65,10 +66,10 @@ class StepCurve:
 
     def at(self, times: FloatArray, start: float) -> pd.DataFrame:
         """The curve at any times; empty past the end of follow-up."""
-        columns = {"n_risk": self.n_risk(times).astype(int)}
+        columns, meant = {"n_risk": self.n_risk(times).astype(int)}, as_meant(times)
         for name in ("estimate", "se", "lower", "upper"):
-            values = step_at(self.time, getattr(self, name), times, 0.0 if name == "se" else start)
-            columns[name] = np.where(times <= self.known_until, values, np.nan)
+            values = step_at(self.time, getattr(self, name), meant, 0.0 if name == "se" else start)
+            columns[name] = np.where(meant <= self.known_until, values, np.nan)
         return pd.DataFrame(columns, pd.Index(times, name="time"))
 
     def steps(self) -> pd.DataFrame:

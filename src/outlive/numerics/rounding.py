@@ -1,6 +1,7 @@
 """Undoing the rounding error of computed values, so that those meant to be equal are."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from outlive.numerics.arrays import FloatArray
 
@@ -24,7 +25,7 @@ def tie_rounded(values: FloatArray) -> FloatArray:
     begins = np.append(True, ~(np.diff(distinct) <= ROUNDING * distinct[1:]))
     first = np.flatnonzero(begins)
     run = np.cumsum(begins) - 1
-    meant = _short_decimal(distinct[first])[run]
+    meant = as_meant(distinct[first])[run]
     if values.ndim == 2 and len(values) == 2:
         start, stop = values
         short = stop[(start < stop) & (stop - start <= 100 * ROUNDING * stop)]
@@ -37,10 +38,15 @@ def tie_rounded(values: FloatArray) -> FloatArray:
     return np.where(old[place] == values, new[place], values)
 
 
-def _short_decimal(values: FloatArray) -> FloatArray:
-    """The number of a few significant digits that each value is but for rounding, or itself."""
+def as_meant(values: ArrayLike) -> FloatArray:
+    """The number of a few significant digits that each value is but for rounding, or itself.
+
+    A time that is looked up among tied times goes through this, so that 3 * 0.3 meets 0.9.
+    """
+    given = np.asarray(values, dtype=float)
     # Powers of ten are exact up to 1e22, so the quotient is the float that typing would give.
-    decimals = _DIGITS - 1 - np.floor(np.log10(np.maximum(values, 1e-17)))
+    decimals = _DIGITS - 1 - np.floor(np.log10(np.maximum(given, 1e-17)))
     scale = 10.0 ** np.maximum(decimals, 0)
-    decimal = np.rint(values * scale) / scale
-    return np.where(np.abs(decimal - values) <= _OFF_DECIMAL * values, decimal, values)
+    decimal = np.rint(given * scale) / scale
+    with np.errstate(invalid="ignore"):
+        return np.where(np.abs(decimal - given) <= _OFF_DECIMAL * given, decimal, given)

@@ -106,7 +106,7 @@ class FrailtyRanking(Result):
 
     def _block(self, models: list[Model], most: int | None) -> Table:
         title = "Ranking by AIC"
-        note = "v is the frailty parameter, on its boundary at 0; tau is Kendall's."
+        note = "v is the frailty parameter (0 means none), and tau is Kendall's."
         if models[0][0] == SEMIPARAMETRIC:
             title = "Semiparametric fits"
             note += " Partial likelihoods do not compare with those of parametric fits."

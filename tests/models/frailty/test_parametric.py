@@ -166,3 +166,13 @@ def test_clusters_of_one_row_are_flagged_and_refused_where_unidentified():
     for baseline in ("weibull", "semiparametric"):
         with pytest.raises(ol.DataError, match="cannot be told from none"):
             ol.frailty(formula, data, "row", baseline, "positive_stable")
+
+
+def test_splitting_rows_leaves_bic_alone():
+    whole = ol.datasets.load("kidney").assign(row=range(76), start=0.0)
+    halves = [whole.assign(time=whole["time"] / 2, status=0), whole.assign(start=whole["time"] / 2)]
+    one, other = (
+        ol.frailty("Surv(start, time, status) ~ sex", d, "id", entry="conditional", subject="row")
+        for d in (whole, pd.concat(halves))
+    )
+    assert other.bic == pytest.approx(one.bic)

@@ -121,6 +121,7 @@ class Fitter:
             center=problem.center,
             parameters=x,
             parameter_covariance=covariance,
+            n_splits=problem.n_splits,
             search=search,
         )
 

@@ -59,11 +59,17 @@ class ParametricFrailtyFit(FrailtyFit):
     center: FloatArray
     parameters: FloatArray
     parameter_covariance: FloatArray
+    n_splits: int = 0
     search: Search | None = row_level()
 
     @property
     def baseline_label(self) -> str:
         return self.baseline.label
+
+    @property
+    def bic_size(self) -> int:
+        """The rows, less those that only continue a subject's earlier row."""
+        return self.n - self.n_splits
 
     @property
     def baseline_parameters(self) -> pd.Series:

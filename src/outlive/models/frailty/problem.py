@@ -1,6 +1,6 @@
 """A cohort checked and laid out for any frailty model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,14 @@ class Problem:
                 "Name the column whose rows share a frailty with cluster= (--cluster on the "
                 "command line), or ask for frailty='none'."
             )
+
+    @property
+    def n_splits(self) -> int:
+        """How many rows start just where a censored row of their subject stops."""
+        subject = self.cohort.subject
+        if subject is None or self.entry is None:
+            return 0
+        return int(replace(self.rows, cluster=subject.codes).continuing().sum())
 
     @property
     def unshared(self) -> bool:
