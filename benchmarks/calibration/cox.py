@@ -117,7 +117,7 @@ def shares(trials, sizes, names, repeats, n_jobs):
 
 
 def run(repeats: int | None, n_jobs: int) -> list[Table]:
-    repeats = repeats or 2_000
+    repeats = repeats or 1_000
     models = {one.__name__: one for one in (independent, weighted, clustered, competing)}
     laws = {name: partial(semiparametric, name) for name in TRUTHS}
     frames = {

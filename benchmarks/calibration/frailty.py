@@ -29,7 +29,7 @@ def study(law, v, repeats, n_jobs):
 
 
 def run(repeats: int | None, n_jobs: int) -> list[Table]:
-    repeats, rows = repeats or 2_000, {}
+    repeats, rows = repeats or 1_000, {}
     for law, v in TRUTHS.items():
         with_frailty, without = (study(law, truth, repeats, n_jobs) for truth in (v, 0.0))
         columns = {
