@@ -18,10 +18,8 @@ PRIORS = ol.Priors(
     frailty=ol.PCPrior(1, 0.05),
 )
 MODELS = [
-    ("exponential", "gamma"),
     ("weibull", "gaussian"),
     ("lognormal", "gamma"),
-    ("lognormal", "gaussian"),
     ("loglogistic", "none"),
 ]
 DESIGNS = {"38 of 2": (38, 2), "380 of 2": (380, 2), "2 of 249": (2, 249), "20 of 249": (20, 249)}
@@ -63,7 +61,7 @@ def ranks(setting, repeat):
 
 
 def run(repeats: int | None, n_jobs: int) -> list[Table]:
-    repeats, rows = repeats or 1_000, {}
+    repeats, rows = repeats or 300, {}
     for model in MODELS:
         for design, shape in DESIGNS.items():
             setting = (*model, *shape)

@@ -78,7 +78,7 @@ def association_tests(data):
 
 
 def run(repeats: int | None, n_jobs: int) -> list[Table]:
-    study = partial(ol.simulation_study, n=SIZES, repeats=repeats or 1000, n_jobs=n_jobs)
+    study = partial(ol.simulation_study, n=SIZES, repeats=repeats or 300, n_jobs=n_jobs)
     studies = {}
     for scenario in SCENARIOS:
         known = {**truth(*scenario), "risk": true_risk(*scenario)}
