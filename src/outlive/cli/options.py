@@ -13,6 +13,9 @@ DataFile = Annotated[Path, Argument(metavar="FILE", help=f"The cohort: {_FORMATS
 Formula = Annotated[
     str, Argument(metavar="FORMULA", help='Such as "Surv(time, status) ~ age + sex".')
 ]
+Cluster = Annotated[
+    str | None, Option("--cluster", metavar="COLUMN", help="The column whose rows share a frailty.")
+]
 Causes = Annotated[
     list[str] | None,
     Option("--causes", metavar="C...", help="The event column's codes for competing causes."),

@@ -12,9 +12,7 @@ from outlive.cli.study import study_command
 def command(
     data: options.DataFile,
     formula: options.Formula,
-    cluster: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column whose rows share a frailty.")
-    ] = None,
+    cluster: options.Cluster = None,
     family: Annotated[
         list[str] | None,
         Option(
