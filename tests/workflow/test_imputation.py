@@ -192,3 +192,17 @@ def test_a_pooled_summary_keeps_the_scale_and_gives_the_intercept_no_ratio(table
     total = np.mean(errors**2) + (1 + 1 / 4) * scales.var(ddof=1)
     np.testing.assert_allclose(distribution.frame.loc["scale"], [scales.mean(), np.sqrt(total)])
     assert "Intercept" in distribution.frame.index.difference(ratios.frame.index)
+
+
+def test_a_pooled_joint_model_counts_its_subjects_and_gives_hazard_ratios():
+    visits = ol.datasets.load("pbcseq").query("id <= 60")
+    visits = visits.assign(age=visits.age.mask(visits.id % 4 == 0))
+    event = "Surv(futime, status == 2) ~ age"
+    model = {"marker": "log(bili) ~ day", "subject": "id", "time": "day", "random": "~ 1"}
+    tables = ol.impute(event, visits, m=2, subject="id")
+    pooled = ol.pool([ol.joint_shared(event=event, data=table, **model) for table in tables])
+    limits = pooled.table().loc["event:age", ["coef", "lower", "upper"]]
+    found = pooled.hazard_ratios().iloc[0][["hazard_ratio", "lower", "upper"]]
+    np.testing.assert_allclose(found, np.exp(limits))
+    assert "60 subjects" in str(pooled)
+    assert "Pooled hazard ratios" in str(pooled)

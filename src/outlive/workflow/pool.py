@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import wraps
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -77,12 +77,8 @@ class PooledFit(Fit):
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """The columns of each fit's table, from Student's t, and `df` and `fmi`."""
-        table = self._wald(level)
-        if self.ratio:
-            table.insert(2, self.ratio, table["coef"])
-            with np.errstate(over="ignore"):
-                table[[self.ratio, "lower", "upper"]] = np.exp(table[["coef", "lower", "upper"]])
-        elif "p_value" in (own := self.fits[0].table(level)):
+        table = _student_table(rubin_of(self.fits), self.coef.index, self.ratio, level)
+        if not self.ratio and "p_value" in (own := self.fits[0].table(level)):
             # A variance has no p-value, and an interval that stays positive.
             untested = own["p_value"].isna().reindex(table.index, fill_value=False)
             table.loc[untested, "p_value"] = np.nan
@@ -92,7 +88,15 @@ class PooledFit(Fit):
         return table.assign(df=self.df, fmi=self.fmi)
 
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        return self._wald(level).rename(columns={"coef": "estimate"})
+        table = _student_table(rubin_of(self.fits), self.coef.index, None, level)
+        return table.rename(columns={"coef": "estimate"})
+
+    def _hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """The fits' own `hazard_ratios`, pooled on the log scale."""
+        fits: Any = self.fits
+        tables = [fit.hazard_ratios() for fit in fits]
+        rubin = _rubin_by_row(tables, "coef", rubin_of(fits).complete_df)
+        return _student_table(rubin, tables[0].index, "hazard_ratio", level)
 
     def joint_test(self, columns: Sequence[str]) -> tuple[float, float, float]:
         """The F test that these entries of `coef` are all zero: F, its second df, and p."""
@@ -133,9 +137,10 @@ class PooledFit(Fit):
         elsewhere = [name for table in others for name in table.frame.index]
         shown["frame"] = effects.frame.drop(elsewhere if self.ratio else [], errors="ignore")
         return [
-            own[0],  # The formula and the rows used, in that model's words.
+            *takewhile(lambda block: isinstance(block, str), own),  # The formula and the rows used.
             *self.cautions,
             *([replace(effects, **shown)] if len(shown["frame"]) else []),
+            *self._hazard_ratio_blocks(),
             *others,
             *([self._frailty_table()] if frail else []),
         ]
@@ -145,6 +150,8 @@ class PooledFit(Fit):
             return getattr(self.fits[0], name)
         if name in _AVERAGED:
             return sum(getattr(fit, name) for fit in self.fits) / self.m
+        if name == "hazard_ratios" and hasattr(self.fits[0], name):
+            return self._hazard_ratios
         if name.startswith("predict") or name.endswith("_curves"):
             return self._pooled_method(name)
         raise AttributeError(f"A pooled fit has no '{name}'. Each imputation's fit is in .fits.")
@@ -157,13 +164,14 @@ class PooledFit(Fit):
 
         return method
 
-    def _wald(self, level: float) -> pd.DataFrame:
-        normal_quantile(level)  # Refuses a level outside (0, 1).
-        coef, se, df = self.coef, self.se, self.df
-        margin = stdtrit(df, (1 + level) / 2) * se
-        columns = {"coef": coef, "se": se, "lower": coef - margin, "upper": coef + margin}
-        table = pd.DataFrame(columns | {"p_value": 2 * stdtr(df, -(coef / se).abs())})
-        return table.rename_axis("term")
+    def _hazard_ratio_blocks(self) -> list[Block]:
+        """A joint model's main table is not one of ratios."""
+        if self.ratio or not hasattr(self, "hazard_ratios"):
+            return []
+        table = self.coefficient_table("Pooled hazard ratios", "Limits are for the ratio.")
+        headings = {**table.headings, "hazard_ratio": "hazard ratio"}
+        ratios = self.hazard_ratios()
+        return [replace(table, frame=ratios, headings=headings)] if len(ratios) else []
 
     def _frailty_table(self) -> Table:
         first: Any = self.fits[0]
@@ -218,6 +226,29 @@ def rubin_of(fits: Sequence[Fit]) -> Rubin:
     return Rubin(np.array([fit.coef.to_numpy() for fit in fits]), within, complete_df)
 
 
+def _rubin_by_row(tables: Sequence[pd.DataFrame], column: str, complete_df: float) -> Rubin:
+    """The rows of each fit's table, which has a column `se`, ready for pooling one by one."""
+    variances = np.mean([table["se"].to_numpy(float) ** 2 for table in tables], axis=0)
+    return Rubin(
+        np.array([table[column] for table in tables], float), np.diag(variances), complete_df
+    )
+
+
+def _student_table(rubin: Rubin, terms: pd.Index, ratio: str | None, level: float) -> pd.DataFrame:
+    """As `wald_table`, but from Student's t."""
+    normal_quantile(level)  # Refuses a level outside (0, 1).
+    coef, se, df = rubin.mean, np.sqrt(rubin.total.diagonal()), rubin.df
+    margin = stdtrit(df, (1 + level) / 2) * se
+    limits = {"lower": coef - margin, "upper": coef + margin}
+    with np.errstate(all="ignore"):
+        if ratio:
+            limits = {name: np.exp(value) for name, value in ({ratio: coef} | limits).items()}
+        p_value = 2 * stdtr(df, -np.abs(coef / se))
+    return pd.DataFrame(
+        {"coef": coef, "se": se, **limits, "p_value": p_value}, terms.rename("term")
+    )
+
+
 def _parameter_tables(summary: list[Block]) -> list[Table]:
     """Those that give estimates and errors alone: a baseline's parameters, or a scale."""
     tables = (block for block in summary if isinstance(block, Table))
@@ -227,9 +258,8 @@ def _parameter_tables(summary: list[Block]) -> list[Table]:
 def _pooled_parameters(fits: Sequence[Fit]) -> list[Table]:
     pooled = []
     for tables in zip(*(_parameter_tables(fit.summary()) for fit in fits)):
-        estimates, errors = np.array([table.frame.to_numpy(float) for table in tables]).T
         with np.errstate(invalid="ignore"):  # A parameter on a boundary may be infinite.
-            rubin = Rubin(estimates.T, np.diag(np.mean(errors**2, axis=1)), np.inf)
+            rubin = _rubin_by_row([table.frame for table in tables], "estimate", np.inf)
             frame = tables[0].frame.assign(estimate=rubin.mean, se=np.sqrt(rubin.total.diagonal()))
         pooled.append(replace(tables[0], frame=frame))
     return pooled
