@@ -32,6 +32,13 @@ def test_word_holds_the_labels_as_text(effects, tmp_path):
     assert table.cell(1, 1).text == "0.833"
 
 
+def test_word_wraps_long_labels_before_numbers_or_headings(tmp_path):
+    columns = {"label": ["a long label " * 9]} | {f"parameters{k}": [1.5] for k in range(5)}
+    (path,) = ol.export(pd.DataFrame(columns), tmp_path / "t.docx")
+    (table,) = docx.Document(path).tables
+    assert table.columns[-1].width.cm > 2.3  # The bold word is 1.9 cm, and the padding 0.4.
+
+
 def test_excel_holds_text_and_unrounded_numbers(effects, tmp_path):
     (path,) = ol.export(Table(effects, "a/b: [c]?" * 9), tmp_path / "t.xlsx")
     sheet = openpyxl.load_workbook(path).active

@@ -1,10 +1,12 @@
 """Word tables with a journal's three rules."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import docx
+import numpy as np
 from docx.enum.section import WD_ORIENT
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import parse_xml
@@ -12,11 +14,15 @@ from docx.oxml.ns import nsdecls
 from docx.shared import Cm, Emu, Pt
 
 from outlive.errors import DataError
+from outlive.numerics.arrays import FloatArray
 from outlive.reporting.formats.cells import printable
 from outlive.results.table import Table
 
 MOST_ROWS, MOST_COLUMNS = 5000, 63
-_UPRIGHT_CHARACTERS = 120
+_UPRIGHT_DIGITS = 96
+"""How many digits of 9-point Arial fit between the margins of an upright page."""
+_PADDING, _LONGEST_LINE = 2.5, 45
+_BREAK = re.compile(r"\s|(?<=[a-z]-)(?=[a-z])")
 
 
 def write(tables: Sequence[Table], path: Path) -> None:
@@ -35,7 +41,7 @@ def write(tables: Sequence[Table], path: Path) -> None:
     page, short, long = document.sections[0], Cm(21), Cm(29.7)
     page.page_width, page.page_height = short, long
     page.left_margin = page.right_margin = Cm(2)
-    if any(sum(_widths(table)) > _UPRIGHT_CHARACTERS for table in tables):
+    if any(_widths(table)[0].sum() > _UPRIGHT_DIGITS for table in tables):
         page.orientation, page.page_width, page.page_height = WD_ORIENT.LANDSCAPE, long, short
     for number, table in enumerate(tables, 1):
         caption = document.add_paragraph()
@@ -48,20 +54,39 @@ def write(tables: Sequence[Table], path: Path) -> None:
     document.save(str(path))
 
 
-def _widths(table: Table) -> list[int]:
-    """In characters. Headings and long text may wrap, and numbers may not."""
-    return [
-        3 + min(45, max(map(len, [*str(name).split(), *column]), default=0))
-        for name, column in table.formatted().items()
-    ]
+def _widths(table: Table) -> FloatArray:
+    """In digits: what each column needs for its longest word, and wants for its longest cell."""
+    widths = []
+    for name, column in table.formatted().items():
+        heading = [1.1 * _length(word) for word in _BREAK.split(str(name))]  # It is bold.
+        words = [_length(word) for cell in column for word in _BREAK.split(cell)]
+        widths.append([max([0, *heading, *found]) for found in (words, map(_length, column))])
+    return _PADDING + np.minimum(np.reshape(widths, (-1, 2)).T, _LONGEST_LINE)
+
+
+def _length(text: str) -> float:
+    return len(text) + 0.35 * sum(letter.isupper() or letter in "mw%" for letter in text)
+
+
+def _shares(table: Table, room: float) -> FloatArray:
+    """Text that can wrap gives way first, so that no number or heading breaks inside a word."""
+    needed, wanted = _widths(table)
+    widths = needed + (wanted - needed) * np.clip(
+        (room - needed.sum()) / max((wanted - needed).sum(), 1), 0, 1
+    )
+    return widths / widths.sum()
 
 
 def _add_table(document: Any, table: Table, width: int) -> None:
-    cells, numeric, shares = table.formatted(), table.numeric(), _widths(table)
+    cells, numeric, shares = (
+        table.formatted(),
+        table.numeric(),
+        _shares(table, _UPRIGHT_DIGITS * width / Cm(17)),
+    )
     grid = document.add_table(0, len(shares))
     grid.autofit = False
     for column, share in zip(grid.columns, shares):
-        column.width = Emu(width * share // sum(shares))
+        column.width = Emu(int(width * share))
     for place, values in enumerate([cells.columns, *cells.to_numpy()]):
         row, last = grid.add_row(), place == len(cells)
         if place == 0:
