@@ -78,6 +78,8 @@ def test_a_study_file_gives_what_its_command_gives(outlive):
     [
         (STUDY + "sead = 1", "no setting 'sead'. Did you mean 'seed'?"),
         (STUDY + 'seed = "one"', "'seed' is 'one'"),
+        (STUDY + "impute = 2000", "'impute' is 2000"),
+        (STUDY + r'report = "C:\Users\r.html"', "single quotes"),
         (STUDY + "seed = true", "'seed' is True"),
         (STUDY.replace("km", "kaplan"), "choose from km"),
         (STUDY.replace("formula", "#"), "'formula' is missing"),

@@ -22,6 +22,7 @@ from outlive.data.read import read_numbered
 from outlive.errors import DataError
 from outlive.studies.findings import Findings
 from outlive.studies.questions import Questions
+from outlive.workflow.impute import MOST_IMPUTATIONS
 
 BUNDLED = "dataset:"
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class Study(Questions):
     decimal: Literal[".", ","] | None = None
     dates: Literal["day-first", "month-first"] | None = None
     na: Several[str] = ()
-    impute: int | None = Field(None, ge=2, strict=True)
+    impute: int | None = Field(None, ge=2, le=MOST_IMPUTATIONS, strict=True)
     complete_cases: bool = False
     seed: int = Field(0, ge=0, strict=True)
     jobs: int = Field(1, ge=-1, strict=True)

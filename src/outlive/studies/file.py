@@ -25,7 +25,11 @@ def read_study(path: PathLike, overrides: Mapping[str, Any]) -> tuple[Study, str
     except OSError as error:
         raise DataError(f"Cannot read the study file '{path}': {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise DataError(f"'{path}' is not a study file in TOML and UTF-8: {error}.") from error
+        hint = " Write a Windows path in single quotes, as in 'C:\\data\\cohort.csv'."
+        raise DataError(
+            f"'{path}' is not a study file in TOML and UTF-8: {error}."
+            + hint * any(sign in str(error) for sign in ("Unescaped", "hex value"))
+        ) from error
     protect(file)
     if "scheduler" in settings:
         raise DataError(

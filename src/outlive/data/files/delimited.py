@@ -55,7 +55,8 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
         import chardet
 
         found = chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=_ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
+        if (encoding := found["encoding"]) is None:
+            raise DataError("it is not a text file. Save the table as CSV or Excel.")
     try:
         return raw.decode(encoding).lstrip("\ufeff").replace("\0", "").encode()
     except LookupError:
