@@ -16,6 +16,7 @@ ANALYSES = {
 }
 READINGS = {
     "curve": lambda d, t: ol.kaplan_meier("Surv(time, event) ~ 1", d).at(t),
+    "cox": lambda d, t: ol.cox("Surv(time, event) ~ x", d).predict_survival(d[:1], t),
     "auc": lambda d, t: ol.auc(d["time"], d["event"], d["x"], t)["estimate"],
     "concordance": lambda d, t: ol.concordance(d["time"], d["event"], d["x"], tau=t).estimate,
 }

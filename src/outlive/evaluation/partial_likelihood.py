@@ -17,6 +17,7 @@ Ties = Literal["efron", "breslow"]
 
 _BLOCK = 2048  # Rows whose products stay in the processor's cache.
 _HEADROOM = 300  # The highest log risk, so that one outlier does not push the rest to zero.
+_GULF = 60  # So far above the rest in log risk, a row is all that counts in its risk sets.
 _ALIASED = 1e-10  # The share of a column's spread below which it adds nothing to earlier ones.
 
 
@@ -189,9 +190,11 @@ class Hazards:
     def __init__(self, model: PartialLikelihood, eta: FloatArray) -> None:
         sets, weight = model.sets, model.slot_weights[:, None]
         self.model = model
-        self.shift = np.maximum(eta.max(axis=0) - _HEADROOM, 0)
-        eta = eta - self.shift
-        self.risk = np.exp(eta)
+        self.shift, surplus = np.zeros(eta.shape[1]), None
+        if eta.size and max(eta.max(), -eta.min()) > _HEADROOM / 2:
+            self.shift, surplus = _narrowed(eta)
+            eta = eta - self.shift
+        self.risk = np.exp(eta if surplus is None else eta - surplus)
         self.at_risk, self.failing = sets.totals(self.risk, model.weights)
         self.share = self.failing / self.at_risk
         sums = np.zeros((3, *self.share.shape))
@@ -199,6 +202,9 @@ class Hazards:
             _tie_sums(self.share, sets.count, sums)
         logs, self.odds, self.odds_squared = sums
         self.loglik = model.event_weights @ eta - model.slot_weights @ (np.log(self.at_risk) + logs)
+        if surplus is not None:
+            taken = sets.totals(self.risk * surplus, model.weights)[0] / self.at_risk
+            self.loglik -= model.slot_weights @ taken
         self.breslow = weight / self.at_risk
         self.jumps = self.breslow * (1 + self.share * self.odds)
 
@@ -271,6 +277,20 @@ class CoxState:
         residuals -= hazards.expected(by_slot) * model.x
         residuals[sets.event_rows] += self.schoenfeld() * by_slot[sets.event_slots]
         return residuals
+
+
+def _narrowed(eta: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """A shift for each column, and a surplus for each row, whose removal keeps exp(eta) in range.
+
+    The surplus narrows the gaps that outliers leave, which changes no row's share of a risk set.
+    It is zero around the median, so the hazards remain those of ordinary rows.
+    """
+    order = np.argsort(eta, axis=0)
+    ranked, middle = np.take_along_axis(eta, order, axis=0), len(eta) // 2
+    excess = np.maximum(np.diff(ranked, axis=0, prepend=ranked[:1]) - _GULF, 0).cumsum(axis=0)
+    surplus = np.empty_like(eta)
+    np.put_along_axis(surplus, order, excess - excess[middle], axis=0)
+    return np.maximum(ranked[middle], (eta - surplus).max(axis=0) - _HEADROOM), surplus
 
 
 def weighted_gram(x: FloatArray, weights: FloatArray) -> FloatArray:

@@ -79,7 +79,7 @@ class Piecewise(KnottedBaseline):
         return np.exp(working @ self._contrasts) / self.unit
 
     def from_natural(self, natural: FloatArray) -> FloatArray:
-        return np.linalg.solve(self._contrasts.T, np.log(natural * self.unit))
+        return np.linalg.solve(self._contrasts.T, np.log(natural * self.unit)).astype(float)
 
     @property
     def _contrasts(self) -> FloatArray:
@@ -134,7 +134,7 @@ class Spline(KnottedBaseline):
             gradient = first.gradient + before[:, panel] + last.gradient
 
             def curvature(w: FloatArray) -> FloatArray:
-                later = np.cumsum(np.bincount(panel, w, len(edges))[::-1])[::-1][1:]
+                later = np.cumsum(np.bincount(panel, w, len(edges))[::-1], dtype=float)[::-1][1:]
                 return first.curvature(w) + panels.curvature(later) + last.curvature(w)
 
             return Jet(gradient[0].copy(), gradient, curvature)

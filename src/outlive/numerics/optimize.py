@@ -104,7 +104,7 @@ class _Search:
         for rejections in range(_MAX_REJECTIONS):
             trial = self.evaluate(self.propose(point, curvature))
             step = trial.x - point.x
-            promised = step @ (point.gradient + point.hessian @ step / 2)
+            promised = float(step @ (point.gradient + point.hessian @ step / 2))
             gain = trial.value - point.value
             if trial.finite and gain >= 1e-3 * max(promised, 0) - noise and step.any():
                 self.last_step_damped = self.damping > 0

@@ -15,7 +15,7 @@ def profile_limit(
     inside, outside = estimate, None
     previous, previous_root, trial = estimate, 0.0, guess
     for _ in range(60):
-        trial = float(np.clip(trial, *sorted([estimate, bound])))
+        trial = float(sorted([estimate, trial, bound])[1])
         root = np.sqrt(2 * max(drop(trial), 0))
         if abs(root - z) < 1e-5 or (root < z and trial == bound):
             break

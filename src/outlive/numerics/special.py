@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import factorial
 
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray
 
 Triple = tuple[FloatArray, FloatArray, FloatArray]
 
@@ -20,7 +20,7 @@ _LOG1P = _series((-1) ** _POWERS / (_POWERS + 1))
 _EXPM1 = _series(1 / factorial(_POWERS + 1))
 
 
-def _mended(closed: Triple, x: FloatArray, small: FloatArray, series: FloatArray) -> Triple:
+def _mended(closed: Triple, x: FloatArray, small: BoolArray, series: FloatArray) -> Triple:
     if small.any():
         for values, near_zero in zip(closed, series @ np.vander(x[small], 12, increasing=True).T):
             values[small] = near_zero

@@ -67,7 +67,7 @@ def check_times(times: ArrayLike, name: str = "times") -> FloatArray:
     except (TypeError, ValueError):
         raise DataError(f"{name} must be numbers, such as [365, 730].") from None
     if values.ndim > 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
-        raise DataError(f"{name} must be one or more finite numbers, none negative: got {times}.")
+        raise DataError(f"{name} must be one or more finite numbers, none negative: got {values}.")
     return values
 
 

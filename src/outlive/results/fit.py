@@ -47,7 +47,7 @@ class Fit(Result):
     @property
     def se(self) -> pd.Series:
         """Standard errors by term."""
-        return pd.Series(np.sqrt(np.diag(self.covariance)), self.coef.index, name="se")
+        return pd.Series(np.sqrt(self.covariance.to_numpy().diagonal()), self.coef.index, name="se")
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Coefficients by term. `lower` and `upper` bound the ratio, where there is one."""

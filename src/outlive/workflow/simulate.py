@@ -65,7 +65,7 @@ def _with_outcome(
 ) -> pd.DataFrame:
     drawn = {"time": time, "event": event}
     needed = {model.grouping, *(model.design.variables if isinstance(model, Fit) else model.coef)}
-    if taken := sorted(needed & drawn.keys()):
+    if taken := [name for name in drawn if name in needed]:
         raise DataError(f"The drawn outcome takes the name {quoted(taken)}: rename that column.")
     if isinstance(model, Fit):
         left = LeftSide.parse(split(model.formula)[0])

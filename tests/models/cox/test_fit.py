@@ -234,3 +234,17 @@ def test_stepwise_moves_whole_terms_and_asks_only_for_those_kept(kidney, tmp_pat
     forced = ol.stepwise(formula, kidney, direction="backward", criterion="p", keep=["age:sex"])
     assert {"age", "sex", "age:sex"} <= set(forced.selected)
     assert "Steps" in repr(ol.stepwise("Surv(time, status) ~ age", kidney))
+
+
+@pytest.mark.parametrize("value", [9999, 999_999])
+@pytest.mark.parametrize(("time", "sign"), [(1, 1), (2000, -1)])
+def test_an_outlier_that_agrees_with_the_rest_changes_nothing(value, time, sign):
+    # Certain to die first, or last, it adds nothing to the partial likelihood.
+    lung = ol.datasets.load("lung")[["time", "status", "ph.ecog", "age"]].dropna()
+    outlier = pd.DataFrame([[time, 2, sign * value, 60]], columns=lung.columns)
+    formula = "Surv(time, status == 2) ~ ph.ecog + age"
+    plain, fit = ol.cox(formula, lung), ol.cox(formula, pd.concat([lung, outlier]))
+    assert fit.loglik == pytest.approx(plain.loglik, abs=1e-6)
+    np.testing.assert_allclose(fit.table(), plain.table(), rtol=1e-4)
+    curves = [one.survival_curves(lung[:2], 300).table() for one in (fit, plain)]
+    np.testing.assert_allclose(*curves, rtol=1e-4)

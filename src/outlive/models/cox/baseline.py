@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from outlive.models.cox.rows import CoxRows
 from outlive.numerics.arrays import FloatArray, IntArray, row_dot
+from outlive.numerics.rounding import as_meant
 from outlive.results.curves import check_times
 from outlive.savable import savable
 
@@ -37,7 +38,7 @@ class StepHazard:
 
     def read(self, values: FloatArray, stratum: int, times: FloatArray) -> FloatArray:
         """A running total at any times: 0 before the first step, and NaN past follow-up."""
-        own = self.steps(stratum)
+        own, times = self.steps(stratum), as_meant(times)
         passed = np.searchsorted(self.time[own], times, side="right")
         found = np.zeros((len(times), *values.shape[1:]))
         found[passed > 0] = values[own][passed[passed > 0] - 1]

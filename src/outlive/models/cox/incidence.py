@@ -9,6 +9,7 @@ import numpy as np
 from outlive.models.cox.result import CoxFit
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.jit import kernel
+from outlive.numerics.rounding import as_meant
 from outlive.results.fit import from_rows
 
 _CELLS = 100_000  # Patients times steps at a time.
@@ -42,7 +43,7 @@ class Incidence:
     """The causes' hazards in one stratum, on the event times of them all, to be read at `times`."""
 
     def __init__(self, fits: Sequence[CoxFit], stratum: int, times: FloatArray) -> None:
-        self.fits = fits
+        self.fits, times = fits, as_meant(times)
         self.steps = [fit.baseline.steps(stratum) for fit in fits]
         own_times = [fit.baseline.time[own] for fit, own in zip(fits, self.steps)]
         grid = np.unique(np.concatenate(own_times))

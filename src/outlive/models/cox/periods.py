@@ -26,6 +26,7 @@ from outlive.models.cox.result import CoxFit
 from outlive.models.cox.rows import CoxRows, SortedRows
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.inference import chi2_p_value, delta_se, wald_statistic
+from outlive.numerics.rounding import as_meant
 from outlive.results.curves import Curves, by_time, check_times, survival_limits
 from outlive.results.fit import from_rows
 from outlive.results.table import Block, Table
@@ -133,7 +134,7 @@ class PeriodCoxFit(PartialFit):
         self, stratum: int, times: FloatArray, risks: FloatArray, on_coef: FloatArray
     ) -> FloatArray:
         rows, steps = from_rows(self.rows, "robust intervals"), self.baseline
-        passed = (steps.stratum == stratum)[:, None] & (steps.time[:, None] <= times)
+        passed = (steps.stratum == stratum)[:, None] & (steps.time[:, None] <= as_meant(times))
         period = np.searchsorted(self.cuts, steps.time)
         return np.array(
             [
@@ -164,7 +165,7 @@ class PeriodCoxFit(PartialFit):
 def fit_by_period(fit: CoxFit, cuts: ArrayLike, terms: Sequence[str] | None) -> PeriodCoxFit:
     """Split each row at the cuts, and give `terms` a column in each period."""
     data, design = from_rows(fit.rows, "hazard ratios by period").data, fit.design
-    edges = np.unique(check_times(cuts, "cuts"))
+    edges = np.unique(as_meant(check_times(cuts, "cuts")))
     labels = _labels(edges)
     chosen = design.terms if terms is None else known_terms(design, terms)
     varying = {column for term in chosen for column in design.terms[term]}

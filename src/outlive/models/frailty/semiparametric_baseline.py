@@ -9,6 +9,7 @@ from outlive.models.frailty.evidence import ClusterEvidence
 from outlive.models.frailty.problem import Problem
 from outlive.models.frailty.semiparametric_likelihood import Point
 from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.rounding import as_meant
 from outlive.savable import savable
 
 _ANCHORS = 128
@@ -95,7 +96,7 @@ class Solution:
         for first in range(0, len(times), _AT_ONCE):
             own = slice(first, first + _AT_ONCE)
             passed = data.sets.stratum[:, None] == strata[own]
-            passed &= data.sets.time[:, None] <= times[own]
+            passed &= data.sets.time[:, None] <= as_meant(times[own])
             right = point.jumps * passed * of_baseline[own]
             if of_exposure is not None:
                 clusters, factor = of_exposure
