@@ -121,3 +121,9 @@ def test_users_text_stays_text(opened):
     page = opened(ol.PointScore(name=text, items=[item]))
     assert page.text_content("h1") == text
     assert page.text_content("#waiting") == f"Still needed: {text}."
+
+
+def test_stored_forms_of_a_threshold_agree(opened):
+    score = ol.PointScore(name="s", items=[ol.Item(variable="x", op=">=", threshold=1.4)])
+    patients = pd.DataFrame({"x": [1.39990234, 1.3999, float(np.float32(1.4)), 1.4]})
+    assert shown(opened(score), score, patients, {}) == [["1"], ["0"], ["1"], ["1"]]

@@ -108,3 +108,19 @@ def test_competing_causes(score, simulated, tmp_path):
 )
 def test_bad_commands(score, line, message):
     assert message in score(line, status=2)
+
+
+def test_part_of_the_validation_file_is_not_external(score, tmp_path):
+    score(f"{BUILD} --where 'age > 65' --validate a.csv --report r.html")
+    report = (tmp_path / "r.html").read_text()
+    assert "no external validation" in report
+    assert "External validation" not in report
+
+
+def test_validation_file_in_another_unit(score):
+    other = pd.read_csv("b.csv")
+    other.assign(urea=other["bun"] / 2.801).drop(columns="bun").to_csv("c.csv")
+    build = f"{BUILD} --include bun --cutoff bun=30.5 --unit bun=mg/dL -o p.csv"
+    same = score(f"{build} --validate b.csv")
+    converted = score(f"{build} --validate c.csv --column bun=urea --unit urea=mmol/L")
+    assert converted["validation"] == same["validation"]

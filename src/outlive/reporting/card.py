@@ -6,8 +6,6 @@ The page holds no rule of its own. It looks up tables that the library fills in 
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from outlive.data.atomic import PathLike, check_output, write_text
 from outlive.errors import DataError
 from outlive.reporting.html import template
@@ -16,7 +14,7 @@ from outlive.results.table import plain
 from outlive.scores.bands import bands, category_points, cutoff_points
 from outlive.scores.built import BuiltScore
 from outlive.scores.definition import DISCLAIMER, PointScore
-from outlive.scores.item import Item
+from outlive.scores.item import Item, stored_forms
 from outlive.scores.units import alternatives, is_laboratory, plausible_range
 
 
@@ -76,4 +74,8 @@ def _field(score: PointScore, variable: str, items: list[Item]) -> dict[str, Any
 
 def _steps(items: list[Item], sex: str | None) -> dict[str, Any]:
     edges, points = cutoff_points(items, sex)
-    return {"edges": edges, "twins": edges.astype(np.float32).astype(float), "points": points}
+    return {
+        "edges": edges,
+        "forms": [stored_forms(edge) for edge in edges.tolist()],
+        "points": points,
+    }

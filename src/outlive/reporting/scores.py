@@ -111,7 +111,7 @@ def validation_sections(result: Validation) -> list[Section]:
     by_total = curves_section(curves, xlabel=f"Time ({unit})" if unit else "Time", **options)
     figures = [item for item in by_total.items if isinstance(item, Figure)]
     return [
-        Section("External validation", items),
+        Section(result.title if result.own_patients else "External validation", items),
         Section(f"{curves.label} by total in validation", figures),
     ]
 
@@ -142,7 +142,15 @@ def methods(built: BuiltScore) -> str:
         text += (
             f" The whole procedure, {steps} and cut-off search included, was repeated on "
             f"{built.repeats} bootstrap samples. Harrell's C and the time-dependent AUC were "
-            "corrected for optimism by the .632+ rule, and the risks were shrunk to match."
+            "corrected for optimism by the .632+ rule, from the patients left out of each sample. "
+            "For the risks, the total's coefficient was multiplied by a shrinkage factor of "
+            f"{built.score.calibrated().shrinkage:.2f}, estimated from the same samples."
+        )
+    if built.imputations:
+        text += (
+            f" Missing candidates were imputed {built.imputations} times by chained equations, with "
+            "the outcome among the predictors, so C and AUC are those expected when every item is "
+            "recorded."
         )
     return text
 

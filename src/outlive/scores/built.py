@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from outlive.data.cohort import Sample
+from outlive.data.columns import listed
 from outlive.data.read import DataSource
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.inference import normal_quantile
@@ -18,6 +19,7 @@ from outlive.scores.evidence import CutoffEvidence
 from outlive.scores.measures import MEASURES, discrimination
 from outlive.scores.outcomes import Outcomes
 from outlive.scores.risk import LEVEL, pooled
+from outlive.scores.units import is_laboratory_value
 from outlive.scores.validation import Validation, validate_score
 
 EVENTS_PER_CANDIDATE = 10
@@ -110,6 +112,15 @@ class BuiltScore(Result):
             )
         if 4 * sample.n_dropped > sample.n:
             texts.append("Over a fifth of the rows were dropped for missing values: use impute=.")
+        if bare := [
+            name
+            for name, (item, *_) in self.score.by_variable.items()
+            if not (item.unit or item.is_category) and is_laboratory_value(name)
+        ]:
+            texts.append(
+                f"No unit was declared for {listed(bare, 12)}, so the card cannot show or convert "
+                "one: build with units= (--unit)."
+            )
         for reason, count in self.failures.items():
             texts.append(f"{count} bootstrap repeats gave no score and were left out. {reason}")
         return [Caution(text=text) for text in texts]
@@ -145,12 +156,14 @@ class BuiltScore(Result):
     def choice_blocks(self) -> list[Block]:
         """How the items were chosen, and how often they were chosen again."""
         shares = {"patients": ".0%", "chosen": ".0%"}
-        note = "'chosen' is the share of bootstrap repeats with exactly this cut-off."
+        note = "The card's rows as cut-offs, whose points add up within a variable."
+        if self.repeats:
+            note += " 'chosen' is the share of bootstrap repeats with exactly this cut-off."
         items = self.item_table
         if self.cut_by:
             items = items.assign(cut_by=items["variable"].map(self.cut_by).fillna(""))
         headings = {"cut_by": "cut-off from", "in_score": "in the score"}
-        blocks: list[Block] = [Table(items, "Items", note * (self.repeats > 0), shares, headings)]
+        blocks: list[Block] = [Table(items, "Items", note, shares, headings)]
         if self.stability is not None:
             note = "The share of bootstrap repeats with any item on the candidate."
             blocks.append(

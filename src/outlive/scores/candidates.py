@@ -11,14 +11,14 @@ from outlive.data.columns import (
     find_column,
     holds_numbers,
     quoted,
-    to_groups,
+    to_levels,
     to_numbers,
 )
 from outlive.data.expression import as_name
 from outlive.data.formula import right_side, split
 from outlive.data.outcome import LeftSide
 from outlive.errors import DataError
-from outlive.models.imputation import Imputer
+from outlive.models.imputation import CYCLES, Imputer
 from outlive.numerics.arrays import IntArray
 from outlive.scores.item import SEX_NAMES, YES_NO, Variable, level_name
 from outlive.scores.outcomes import Causes, Outcomes
@@ -66,7 +66,7 @@ def read_candidate(column: pd.Series, as_factor: bool, unit: str | None) -> Vari
         check_values(variable, column, unit)
         yes_no = np.isin(variable.values[~np.isnan(variable.values)], (0, 1)).all()
         return replace(variable, levels=YES_NO) if yes_no else variable
-    groups = to_groups(column)
+    groups = to_levels(column)
     if groups.size > MOST_LEVELS:
         raise DataError(
             f"'{name}' has {groups.size:,} levels, and the limit for a category is {MOST_LEVELS}. "
@@ -121,14 +121,18 @@ class Derivation:
         return replace(self, imputer=imputer, imputations=m)
 
     def complete(
-        self, rows: IntArray, rng: np.random.Generator, copies: int | None = None
+        self,
+        rows: IntArray,
+        rng: np.random.Generator,
+        copies: int | None = None,
+        cycles: int = CYCLES,
     ) -> Patients:
         """These rows, imputed from each other alone."""
         copies = copies or self.imputations
         patients = self.recorded.take(np.tile(rows, copies), copies)
         if self.imputer is None:
             return patients
-        donors = [self.imputer.donors(rng, rows) for _ in range(copies)]
+        donors = [self.imputer.donors(rng, rows, cycles) for _ in range(copies)]
 
         def filled(one: Variable) -> Variable:
             source = np.concatenate([draw.get(one.name, rows) for draw in donors])

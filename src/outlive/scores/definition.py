@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from outlive.data.columns import match_label
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
 from outlive.results.curves import by_time
@@ -15,7 +14,7 @@ from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.scores.bands import bands, category_points, cutoff_points, points_for, sexes
-from outlive.scores.item import Item, level_name
+from outlive.scores.item import Item
 from outlive.scores.outcomes import Causes, read_outcomes
 from outlive.scores.reading import Codes, Names, Reader, require_same_scale
 from outlive.scores.risk import RiskByPoints, fit_risk
@@ -111,9 +110,9 @@ class PointScore(Result):
         earned = {}
         for name, group in self.by_variable.items():
             if group[0].is_category:
-                variable = reader.category(name, group[0].levels or _open_levels(reader, group))
+                variable = reader.category(name, group[0].levels or reader.open_levels(group))
             else:
-                variable, factor = reader.measurement(group[0])
+                variable, factor = reader.measurement(group)
                 if group[0].unit is None and name in (self.typical or {}):
                     require_same_scale(variable, (self.typical or {})[name])
                 group = [item.in_unit(factor) for item in group]
@@ -230,7 +229,10 @@ class PointScore(Result):
 
     def summary(self) -> list[Block]:
         totals = self.totals
-        note = f"Add the points: the total runs from {totals[0]} to {totals[-1]}. {DISCLAIMER}"
+        note = (
+            "Take one row for each variable and add the points: the total runs from "
+            f"{totals[0]} to {totals[-1]}. {DISCLAIMER}"
+        )
         risks: list[Block] = ["It has no risk table: it gives points alone until it is calibrated."]
         return [
             *[f"Source: {self.source}."] * bool(self.source),
@@ -238,10 +240,3 @@ class PointScore(Result):
             *(Caution(text=text) for text in self.notes),
             *(self.risk_table.blocks() if self.risk_table else risks),
         ]
-
-
-def _open_levels(reader: Reader, items: list[Item]) -> list[str]:
-    """With no list of levels, those that the items name and whatever else the column holds."""
-    named = list(dict.fromkeys(level_name(item.threshold) for item in items))
-    held = dict.fromkeys(reader.labels(items[0].variable)[1])
-    return named + [name for name in held if name and match_label(name, named) < 0]

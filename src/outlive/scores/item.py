@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from numbers import Real
 
 import numpy as np
@@ -16,6 +17,8 @@ SYMBOLS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
 COMPLEMENT = {">": "<=", ">=": "<", "<": ">=", "<=": ">", "==": "!=", "!=": "=="}
 YES_NO = ("0", "1")
 SEX_NAMES = ("sex", "gender")
+_SHORT_BITS = 13
+_PRINTING = 5e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,14 +120,14 @@ class Item:
 
     def met_by(self, variable: Variable, sex: Variable | None = None) -> BoolArray:
         """Who meets the condition, among patients with nothing missing."""
-        threshold: float | FloatArray
+        threshold: float
         if self.is_category:
             level, levels = level_name(self.threshold), variable.levels or ()
             threshold = levels.index(level) if level in levels else -1
         elif self.by_sex:
             assert sex is not None and sex.levels is not None
-            by_level = np.array([self.cutoffs[level] for level in sex.levels], dtype=float)
-            threshold = by_level[np.nan_to_num(sex.values).astype(np.intp)]
+            met = [satisfies(variable.values, self.op, self.cutoffs[one]) for one in sex.levels]
+            return np.choose(np.nan_to_num(sex.values).astype(np.intp), met)
         else:
             threshold = self.cutoffs[None]
         return satisfies(variable.values, self.op, threshold)
@@ -133,13 +136,32 @@ class Item:
         return f"{self.label or self.variable} {self.condition}: {self.points:+d}"
 
 
-def satisfies(values: FloatArray, op: str, threshold: float | FloatArray) -> BoolArray:
-    """`values op threshold`. A threshold's single-precision twin counts as on the threshold."""
-    on = (values == threshold) | (values == np.float32(threshold).astype(float))
+def satisfies(values: FloatArray, op: str, threshold: float) -> BoolArray:
+    """`values op threshold`, with what files make of the threshold counted as on it."""
+    on = values == threshold
     if op in ("==", "!="):
         return on == (op == "==")
+    for low, high in stored_forms(float(threshold)):
+        on |= (low <= values) & (values <= high)
     beyond = values > threshold if op[0] == ">" else values < threshold
     return beyond | on if op.endswith("=") else beyond & ~on
+
+
+@lru_cache(maxsize=4096)
+def stored_forms(threshold: float) -> tuple[tuple[float, float], ...]:
+    """The least and greatest value of each form that a threshold takes in files.
+
+    One is single precision. The other is SAS's three bytes, which cut 1.4 to 1.39990234375, as
+    printed to seven digits or more. A tolerance that wide would put an age of 70.01 on 70.
+    """
+    single = float(np.float32(threshold))
+    fraction, exponent = math.frexp(threshold)
+    cut = math.ldexp(math.trunc(math.ldexp(fraction, _SHORT_BITS)), exponent - _SHORT_BITS)
+    margin = _PRINTING * abs(cut)
+    # 1000.1 is cut to 1000, which is a value in its own right.
+    if abs(cut - threshold) <= margin or cut in (round(cut), float(f"{cut:.6g}")):
+        return ((single, single),)
+    return (single, single), (cut - margin, cut + margin)
 
 
 def level_name(value: object) -> str:

@@ -34,7 +34,7 @@ class RiskByPoints:
 
     The groups are the totals from `first` on, one each, except that the first and the last take
     in every total beyond them. `observed` is each group's own Kaplan-Meier or Aalen-Johansen
-    estimate, and `basis` says which cohort the risks come from.
+    estimate. `basis` says which cohort the risks come from, and `fingerprint` recognises it.
     """
 
     first: int
@@ -51,6 +51,7 @@ class RiskByPoints:
     shrinkage: float = 1.0
     event: str = ""
     time_unit: str = ""
+    fingerprint: str = ""
 
     @property
     def cause(self) -> str | None:
@@ -115,7 +116,7 @@ class RiskByPoints:
         text = f"{self.basis} {LEVEL:.0%} intervals, which take the items as given."
         if self.shrinkage < 1:
             text += (
-                f" Differences between totals are shrunk to {self.shrinkage:.0%} of those fitted, "
+                f" A point's log hazard ratio is shrunk to {self.shrinkage:.0%} of that fitted, "
                 "as the bootstrap expects of new patients."
             )
         if np.isnan(self.estimate).any():
@@ -180,6 +181,7 @@ def fit_risk(
         causes=outcomes.causes,
         basis=f"{basis} {sample.n:,} patients with {sample.n_events:,} events.",
         shrinkage=shrinkage,
+        fingerprint=sample.fingerprint,
     )
 
 

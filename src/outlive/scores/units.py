@@ -72,6 +72,15 @@ def is_measurement(name: str) -> bool:
     return any(_plain(name) in measurement.names for measurement in MEASUREMENTS)
 
 
+def is_laboratory_value(name: str) -> bool:
+    """Whether a variable is known to be one that laboratories report in units of different size."""
+    return any(
+        _plain(name) in one.names
+        and len({factor for unit, factor in one.factors.items() if is_laboratory(unit)}) > 1
+        for one in MEASUREMENTS
+    )
+
+
 def plausible_range(variable: str, unit: str) -> tuple[float, float] | None:
     """The least and greatest believable values in a unit, where they are known."""
     measurement = _measurement(variable, unit)

@@ -26,6 +26,10 @@ from outlive.scores.outcomes import Causes, Outcomes, read_outcomes
 from outlive.scores.risk import LEVEL, fit_risk
 
 MOST_CURVES = 5
+OWN_PATIENTS = (
+    "This is no external validation: the score or its risks were fitted to patients of this "
+    "cohort, so the figures flatter it."
+)
 
 
 @savable
@@ -39,6 +43,7 @@ class Validation(Result):
         decision_curves: Likewise.
         curves: Kaplan-Meier, or with competing causes Aalen-Johansen, estimates by total.
         refitted: With `refit=True`, the same items with risks fitted to this cohort.
+        own_patients: Whether the score is known to have been fitted to patients of this cohort.
     """
 
     score: PointScore
@@ -49,10 +54,12 @@ class Validation(Result):
     curves: StepCurves
     cautions: tuple[Caution, ...]
     refitted: PointScore | None
+    own_patients: bool = False
 
     @property
     def title(self) -> str:
-        return f"Validation of {self.score.name}"
+        name = self.score.name
+        return f"{name} on its own patients" if self.own_patients else f"Validation of {name}"
 
     @property
     def n(self) -> int:
@@ -66,9 +73,8 @@ class Validation(Result):
     def finding(self) -> str:
         """The result in a sentence."""
         c = spans(self.performance, "c")
-        return (
-            f"On {self.n:,} validation patients its C up to time {c.index[-1]:g} is {c.iloc[-1]}."
-        )
+        who = "patients, not all new to it," if self.own_patients else "validation patients"
+        return f"On {self.n:,} {who} its C up to time {c.index[-1]:g} is {c.iloc[-1]}."
 
     def headline(self) -> dict[str, Any]:
         return {"n": self.n, "performance": self.performance.reset_index()}
@@ -81,6 +87,7 @@ class Validation(Result):
         frozen = "items and risk table were" if self.score.risk_table else "items were"
         blocks: list[Block] = [
             f"{self.sample.describe()} The score's {frozen} applied unchanged.",
+            *[Caution(text=OWN_PATIENTS)] * self.own_patients,
             *self.cautions,
             Table(ranking, "Discrimination in validation", level, {"horizon": "g"}),
         ]
@@ -138,6 +145,11 @@ def validate_score(
     cause = None if follow_up.competing is None else 1
     rows, calibrations, decisions = [], [], []
     cautions = []
+    if table is not None and table.cause != outcomes.cause:
+        cautions.append(
+            f"The score's risks are of cause {table.cause}, and are judged here against cause "
+            f"{outcomes.cause}: make sure that these are the same event."
+        )
     for horizon in outcomes.horizons:
         row: dict[str, float] = {}
         for key, estimate in discrimination(points, follow_up, horizon).items():
@@ -177,6 +189,7 @@ def validate_score(
         curves=_curves_by_total(points, outcomes),
         cautions=tuple(Caution(text=text) for text in cautions),
         refitted=refitted,
+        own_patients=table is not None and table.fingerprint == outcomes.sample.fingerprint,
     )
 
 

@@ -38,6 +38,7 @@ from outlive.workflow.prediction import Request
 Threshold = float | dict[str, float]
 
 FULL_MODEL = "Cox, all candidates"
+_DISTINCT = 0.95
 _FOR_BUILDING = (
     *("method", "bootstrap", "max_variables", "include", "exclude", "cutoffs", "by_sex"),
     *("by_percentile", "sex", "labels", "name", "event", "time_unit", "impute"),
@@ -154,7 +155,7 @@ class ScoreStudy(Study):
             if self.card:
                 files[self.card] = partial(score_card, result)
             if self.output:
-                table = self._points(result, frame)
+                table = self._points(result, frame, other)
                 files[self.output] = partial(predict.write_predictions, table)
         methods = pages.methods(result) if isinstance(result, BuiltScore) else ""
         subtitle = (self.formula or "") + (f", where {self.where}" if self.where else "")
@@ -199,7 +200,8 @@ class ScoreStudy(Study):
         parts.printed += built.summary()
         parts.lead.append(built.finding())
         if other is not None:
-            self._validate(built.score, other, self._reading(other, frame), parts)
+            shared = _share_patients(frame, other, built)
+            self._validate(built.score, other, self._reading(other, frame), parts, shared)
         if rivals or self.svm:
             self._compare(frame, other, {**rivals, self.name: built.score}, parts)
         elif not built.imputations:
@@ -228,7 +230,7 @@ class ScoreStudy(Study):
         parts.sections += [pages.card_section(score), Section("Data", [totals])]
         parts.printed += [*score.summary(), totals]
         if self.formula is None:
-            table = self._points(score, frame)
+            table = self._points(score, frame, None)
             parts.printed += [] if self.output else [table]
             parts.extra["patients"] = table.frame
             return score
@@ -238,7 +240,12 @@ class ScoreStudy(Study):
         return refitted or score
 
     def _validate(
-        self, score: PointScore, frame: pd.DataFrame, reading: dict[str, Any], parts: _Parts
+        self,
+        score: PointScore,
+        frame: pd.DataFrame,
+        reading: dict[str, Any],
+        parts: _Parts,
+        shared: bool = False,
     ) -> PointScore | None:
         outcome = self.formula if self.apply else None
         found = validate_score(
@@ -250,6 +257,7 @@ class ScoreStudy(Study):
             refit=self.refit,
             **reading,
         )
+        found = replace(found, own_patients=found.own_patients or shared)
         self._require_few_dropped(found.sample)
         parts.add("validation", found, *pages.validation_sections(found))
         parts.lead.append(found.finding())
@@ -284,10 +292,13 @@ class ScoreStudy(Study):
         elsewhere = set() if other is None else set(other.columns) - set(frame.columns)
         columns = {name: own for name, own in self.columns.items() if own not in elsewhere}
         units = {columns.get(name, name): unit for name, unit in self.units.items()} | self.units
+        units = {name: unit for name, unit in units.items() if name not in elsewhere}
         return {"units": units, "columns": columns, "codes": self.codes}
 
-    def _points(self, score: PointScore | BuiltScore, frame: pd.DataFrame) -> Table:
-        reading = self._reading(frame, None)
+    def _points(
+        self, score: PointScore | BuiltScore, frame: pd.DataFrame, other: pd.DataFrame | None
+    ) -> Table:
+        reading = self._reading(frame, other)
         times = () if self.formula else self.horizons or ()
         request = Request(
             times=times, unit=reading["units"], column=reading["columns"], code=reading["codes"]
@@ -301,6 +312,20 @@ class ScoreStudy(Study):
                 f"{sample.describe()} That is over a fifth, and a score is judged on recorded "
                 "values only: give --complete-cases to go on with the rest."
             )
+
+
+def _share_patients(first: pd.DataFrame, second: pd.DataFrame, built: BuiltScore) -> bool:
+    """Whether most rows of either table are in the other, as when one is part of the other."""
+    names = [name for name in first.columns if name in second.columns]
+    if not set(built.score.variables) <= set(names):
+        return False
+    one, two = (
+        pd.util.hash_pandas_object(table[names], index=False).drop_duplicates()
+        for table in (first, second)
+    )
+    # Rows that repeat within a table are too coarse to tell one patient from another.
+    distinct = len(one) + len(two) > _DISTINCT * (len(first) + len(second))
+    return bool(distinct and 2 * one.isin(two).sum() > min(len(one), len(two)))
 
 
 def _open_score(path: Path) -> PointScore:

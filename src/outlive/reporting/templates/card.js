@@ -15,7 +15,9 @@ function parseNumber(text) {
 
 // The points run: below the first cut-off, on it, up to the next, on that, and so on.
 function pointsAt(steps, value) {
-  const on = steps.edges.findIndex((edge, k) => value === edge || value === steps.twins[k]);
+  const on = steps.edges.findIndex(
+    (edge, k) => value === edge || steps.forms[k].some((form) => !outside(value, form)),
+  );
   return steps.points[on < 0 ? 2 * steps.edges.filter((edge) => edge < value).length : 2 * on + 1];
 }
 

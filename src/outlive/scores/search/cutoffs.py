@@ -14,7 +14,7 @@ def round_cutoffs(values: FloatArray, fewest: int, slots: int) -> tuple[FloatArr
     """Ascending cut-offs, the roundest in each of `slots` equal shares of the patients.
 
     Also gives the comparison that puts a patient above one: ">=", unless the file stores 1.4 as
-    1.3999, when only ">" treats the stored value as it would the written one.
+    1.3999, when only ">" gives the same answer in any program.
     """
     ordered = np.sort(values)
     n = len(ordered)
@@ -25,7 +25,7 @@ def round_cutoffs(values: FloatArray, fewest: int, slots: int) -> tuple[FloatArr
     cutoffs, roundness = _round_numbers(quantiles, spread)
     below = np.searchsorted(ordered, _lowered(cutoffs, 1e-7))
     noisy = below - np.searchsorted(ordered, _lowered(cutoffs, _STORAGE_NOISE))
-    op = ">" if noisy.sum() > max(0.02 * n, 4) else ">="
+    op = ">" if noisy[np.unique(cutoffs, return_index=True)[1]].sum() > max(0.02 * n, 4) else ">="
     if op == ">":
         below = np.searchsorted(ordered, _lowered(cutoffs, -1e-7), side="right")
     usable = np.flatnonzero((below >= fewest) & (below <= n - fewest))
