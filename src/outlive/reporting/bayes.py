@@ -177,7 +177,9 @@ def methods(fits: Sequence[BayesFit]) -> str:
     with_frailty = [fit for fit in fits if fit.has_frailty]
     kinds = " or ".join(dict.fromkeys(shared[fit.frailty] for fit in with_frailty))
     without = "and without " if len(with_frailty) < len(fits) else ""
-    frailty = f", with {without}{kinds} shared within {with_frailty[0].cluster}" if kinds else ""
+    frailty = ", without a frailty"
+    if with_frailty:
+        frailty = f", with {without}{kinds} shared within {with_frailty[0].cluster}"
     fullest = max(fits, key=lambda fit: len(fit.hyperparameter_marginals))
     compared = " Models were ranked by the log pseudo-marginal likelihood (LPML)." * (len(fits) > 1)
     return (

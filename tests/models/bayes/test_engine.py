@@ -23,7 +23,7 @@ def posterior_of(family, frailty):
     cluster = np.repeat(np.arange(6), [1, 1, 2, 3, 5, 12])
     event = np.append([True, False], rng.random(22) < 0.6)
     rows = Rows.arrange(rng.lognormal(2, 1, 24), event, rng.normal(5, 3, (24, 2)), cluster)
-    prior = NormalPrior.on(rows, np.array([1, 0, 0.2]), np.array([4, np.nan, 0.1]))
+    prior = NormalPrior.on(rows, np.array([1, 0, 0.2]), np.array([4, np.nan, 0.1]), {})
     effect = EFFECTS[frailty](AFT_FAMILIES[family])
     return Posterior(rows, effect, prior, GammaPrior(2, 0.5), PCPrior(1, 0.05))
 

@@ -68,12 +68,25 @@ def test_no_unit_or_label_changes_a_time_ratio_by_default(frailty):
     assert other.lpml + 58 * np.log(86_400) == pytest.approx(fit.lpml)
 
 
+@pytest.mark.parametrize("terms", ["sex * age", "age + I(age**2)", "disease * log(age)"])
+def test_no_origin_changes_a_product_or_a_power_by_default(terms):
+    moved = KIDNEY["age"] * 1e30 if "log" in terms else KIDNEY["age"] + 2000
+    fit, other = (
+        ol.bayes_aft(f"Surv(time, status) ~ {terms}", KIDNEY.assign(age=age))
+        for age in (KIDNEY["age"], moved)
+    )
+    gap = (other.table().iloc[-1] - fit.table().iloc[-1]) / fit.se.iloc[-1]
+    assert gap.abs().max() < 0.02 and not other.cautions
+    assert other.log_evidence == pytest.approx(fit.log_evidence, abs=0.01)
+
+
 def test_a_stated_prior_is_on_the_raw_scale_and_for_its_term_alone():
     priors = ol.Priors(coef_variance={"age": 1e-10}, coef_mean={"age": 0.02})
     fit = ol.bayes_aft(FORMULA, KIDNEY, priors=priors)
     assert (fit.coef["age"], fit.se["age"]) == pytest.approx((0.02, 1e-5), rel=0.01)
     assert fit.se["sex"] > 0.3
     assert "prior decides much of the estimate for age" in fit.cautions[0].text
+    assert "for age, normal with mean 0.02 and variance 1e-10; other coefficients" in str(fit)
 
 
 @pytest.mark.parametrize("frailty", ["gamma", "gaussian"])
@@ -194,6 +207,23 @@ def test_says_when_the_prior_decides():
     assert fit.table()["upper"].iloc[1] == pytest.approx(2.26 * np.sqrt(1000), rel=0.03)
 
 
+def test_says_when_a_reference_level_has_no_events():
+    spared = KIDNEY.assign(status=KIDNEY["status"].where(KIDNEY["disease"] != "AN", 0))
+    fit = ol.bayes_aft("Surv(time, status) ~ disease + age", spared)
+    assert "disease[T.GN]" in fit.cautions[0].text and " age" not in fit.cautions[0].text
+
+
+def test_no_sentence_for_a_term_that_cannot_change_alone():
+    text = str(ol.bayes_aft("Surv(time, status) ~ age + I(age**2) + sex", KIDNEY))
+    assert text.count("is associated with") == 1 and "more of sex is associated" in text
+
+
+def test_without_a_cluster_every_output_says_that_there_is_no_frailty(tmp_path):
+    fit = ol.bayes_aft(FORMULA, KIDNEY)
+    assert fit.frailty == "none" and "no frailty" in str(fit) and "frailty's" not in str(fit)
+    assert "was used, without a frailty" in ol.report(fit, tmp_path / "r.html").read_text("utf-8")
+
+
 def test_the_summary_shows_reference_levels_and_plain_sentences():
     fit = ol.bayes_aft("Surv(time, status) ~ C(sex) + disease", KIDNEY)
     ratio = fit.time_ratios().loc["disease[T.GN]", "time_ratio"]
@@ -215,6 +245,17 @@ def test_to_arviz():
     posterior = kidney_fit("gamma").to_arviz(200).posterior
     assert posterior["frailty"].shape == (1, 200, 38)
     assert float(posterior["sex"].mean()) == pytest.approx(kidney_fit("gamma").coef["sex"], abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_draws_keep_covariates_that_are_named_like_parameters():
+    named = KIDNEY.rename(columns={"age": "draw", "sex": "sigma"})
+    fit = ol.bayes_aft("Surv(time, status) ~ draw + sigma", named)
+    draws = fit.draws(400)
+    means = draws.parameters.mean()[["sigma", "sigma_"]].tolist()
+    assert means == pytest.approx([fit.coef["sigma"], fit.sigma], abs=0.05)
+    pytest.importorskip("arviz")
+    assert list(draws.to_arviz().posterior) == ["Intercept", "draw_", "sigma", "sigma_"]
 
 
 @pytest.mark.parametrize(

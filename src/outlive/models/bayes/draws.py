@@ -1,6 +1,6 @@
 """Random draws from the joint posterior, and the importance-sampling check that goes with them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from outlive.results.table import Block, Caution, Table
 _PROPOSALS_PER_DRAW = 4
 _MOST_DRAWS = 1_000_000
 _WORST_K = 0.7
+_DIMENSIONS = ("chain", "draw", "cluster_id")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,10 +56,14 @@ class Draws(Result):
             import arviz
         except ImportError:
             raise ImportError('This needs ArviZ: pip install "outlive[arviz]".') from None
-        posterior = {name: column.to_numpy()[None] for name, column in self.parameters.items()}
+        # A variable with the name of a dimension would be dropped without a word.
+        posterior = {
+            _unused(str(name), _DIMENSIONS): column.to_numpy()[None]
+            for name, column in self.parameters.items()
+        }
         if not len(self.frailties.columns):
             return arviz.convert_to_inference_data(posterior)
-        name = "frailty" if "frailty" not in posterior else "cluster_frailty"
+        name = _unused("frailty", posterior)
         return arviz.convert_to_inference_data(
             posterior | {name: self.frailties.to_numpy()[None]},
             coords={"cluster_id": list(self.frailties.columns)},
@@ -79,6 +84,7 @@ def draw(
     hyperparameters = hyperparameter_names(integrals[0].posterior)[
         : parameters[0].shape[1] - len(names)
     ]
+    hyperparameters = [_unused(name, names) for name in hyperparameters]
     kept, index = rng.permutation(each * len(integrals))[:n], pd.RangeIndex(n, name="draw")
     return Draws(
         pd.DataFrame(np.vstack(parameters)[kept], index, names + hyperparameters),
@@ -86,6 +92,11 @@ def draw(
         max(map(pareto_k, checks)),
         float(sum(1 / (weights @ weights) for weights in checks)),
     )
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    """With an underscore after it if it is taken, as "sigma" is by a covariate of that name."""
+    return _unused(f"{name}_", taken) if name in taken else name
 
 
 def _draw(

@@ -13,6 +13,7 @@ from outlive.models.bayes.cubature import Integral, integrate, pareto_k
 from outlive.models.bayes.effects import EFFECTS
 from outlive.models.bayes.influence import doubts
 from outlive.models.bayes.marginal import Marginal
+from outlive.models.bayes.margins import margins
 from outlive.models.bayes.posterior import NormalPrior, Posterior
 from outlive.models.bayes.predictive import Predictive
 from outlive.models.bayes.priors import Priors
@@ -70,7 +71,7 @@ def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors)
     posterior = Posterior(
         rows,
         EFFECTS[frailty](AFT_FAMILIES[family]),
-        NormalPrior.on(rows, *priors.stated(names, cohort.design.terms)),
+        NormalPrior.on(rows, *priors.stated(names, cohort.design.terms), margins(cohort.design)),
         None if family == "exponential" else priors.precision,
         priors.frailty,
     )
@@ -89,7 +90,7 @@ def fit_cohort(cohort: Cohort, family: str, frailty: str | None, priors: Priors)
         covariance=pd.DataFrame((centred.T * integral.weights) @ centred, index, index),
         sample=cohort.sample,
         design=cohort.design,
-        cautions=tuple(Caution(text=text) for text in doubts(integral, coef, hyper)),
+        cautions=tuple(Caution(text=text) for text in doubts(integral, names, hyper)),
         family=family,
         frailty=frailty,
         cluster=groups.name if groups else None,

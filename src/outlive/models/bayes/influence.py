@@ -10,6 +10,7 @@ from outlive.models.bayes.cubature import TARGET_ERROR, Integral
 from outlive.models.bayes.marginal import SCORES, Marginal
 from outlive.models.bayes.posterior import Posterior
 from outlive.models.bayes.priors import SpreadPrior
+from outlive.numerics.arrays import BoolArray
 from outlive.results.table import format_value
 
 _FEW_CLUSTERS = 5
@@ -23,14 +24,10 @@ def overlap(prior: SpreadPrior, sd: Marginal) -> float:
     return float(np.trapezoid(np.minimum(ratio, 1), ndtr(SCORES)))
 
 
-def doubts(
-    integral: Integral, coef: Mapping[str, Marginal], hyper: Mapping[str, Marginal]
-) -> Iterator[str]:
+def doubts(integral: Integral, coef: list[str], hyper: Mapping[str, Marginal]) -> Iterator[str]:
     """The text of each caution."""
     posterior = integral.posterior
-    prior_sd = posterior.coef_prior.raw_sd(posterior.rows)
-    led = [name for name, sd in zip(coef, prior_sd) if coef[name].sd > _LITTLE_SHRINKAGE * sd]
-    if led:
+    if led := [name for name, is_led in zip(coef, _led_by_prior(integral)) if is_led]:
         yield (
             f"The prior decides much of the estimate for {listed(led)}: the posterior is not far "
             "narrower than the prior. If that prior is vague, the data cannot bound the effect (a "
@@ -46,6 +43,20 @@ def doubts(
             "The posterior is far from normal, and its integration is less exact than usual: "
             f"estimates may be off by {2 * integral.error:.2f} posterior sd, and limits by more."
         )
+
+
+def _led_by_prior(integral: Integral) -> BoolArray:
+    """Coefficients whose variance comes mostly from combinations that the data hardly narrow.
+
+    If a reference level has no events, the others' shared shift is free, though no one of them is.
+    """
+    posterior, theta = integral.posterior, integral.nodes.points.theta
+    matrix = posterior.coef_prior.matrix
+    scores = (theta[:, 1:] / theta[:, :1]) @ matrix.T
+    scores -= integral.weights @ scores
+    variances, combinations = np.linalg.eigh((scores.T * integral.weights) @ scores)
+    shares = (posterior.rows.to_raw @ np.linalg.solve(matrix, combinations)) ** 2 * variances
+    return shares[:, variances > _LITTLE_SHRINKAGE**2].sum(axis=1) > shares.sum(axis=1) / 2
 
 
 def _frailty_doubts(posterior: Posterior, sd: Marginal) -> Iterator[str]:

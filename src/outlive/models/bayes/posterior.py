@@ -4,13 +4,14 @@ The parameters are theta = (1, standardised coefficients) / sigma and the frailt
 Densities are with respect to log theta[0], the rest of theta, and the log spread.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from outlive.models.bayes.effects import Effect, NoEffect
+from outlive.models.bayes.margins import beyond_margins
 from outlive.models.bayes.priors import VAGUE_VARIANCE, SpreadPrior
 from outlive.models.bayes.rows import Rows
 from outlive.numerics.arrays import FloatArray, IntArray
@@ -38,22 +39,22 @@ class NormalPrior(NamedTuple):
     centre: FloatArray
 
     @classmethod
-    def on(cls, rows: Rows, mean: FloatArray, variance: FloatArray) -> "NormalPrior":
+    def on(
+        cls, rows: Rows, mean: FloatArray, variance: FloatArray, margins: Mapping[int, list[int]]
+    ) -> "NormalPrior":
         """From raw means and variances; where a variance is NaN, vague and free of units."""
+        vague = np.eye(len(mean))
+        vague[1:, 1:] = beyond_margins(rows.design[:, 2:], margins)
         stated = ~np.isnan(variance)
         sd = np.sqrt(np.where(stated, variance, VAGUE_VARIANCE))
-        matrix = np.where(stated[:, None], rows.to_raw, np.eye(len(sd)))
+        matrix = np.where(stated[:, None], rows.to_raw, vague)
         centre = mean.copy()
         centre[0] -= rows.time_centre * stated[0]
         return cls(matrix / sd[:, None], centre / sd)
 
-    def raw_sd(self, rows: Rows) -> FloatArray:
-        """The prior sd of each coefficient in the data's own units."""
-        return np.linalg.norm(np.linalg.solve(self.matrix.T, rows.to_raw.T), axis=0)
-
     @property
     def log_constant(self) -> float:
-        """The matrix is triangular."""
+        """The matrix is triangular, once simpler columns come first."""
         return float(np.log(self.matrix.diagonal() / np.sqrt(2 * np.pi)).sum())
 
 

@@ -113,8 +113,9 @@ class Priors:
         coef_variance: The variance of a normal prior, on the data's own scale: one number for the
             intercept and every coefficient, or a mapping from terms or columns to numbers. A
             coefficient without one gets variance 1000 for a change of one sd in its covariate (for
-            the whole step, if it has two values). An intercept without one gets variance 1000
-            about the mean log event time, for a patient with average covariates.
+            the whole step, if it has two values). A product or power gets it for one sd of what it
+            adds to its simpler terms. An intercept without one gets variance 1000 about the mean
+            log event time, for a patient with average covariates.
         coef_mean: The means that go with `coef_variance`, in the same forms.
         precision: The prior of sigma, the scale of log time.
         frailty: The prior of the frailty's sd.

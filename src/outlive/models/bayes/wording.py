@@ -1,11 +1,13 @@
 """A Bayesian fit's tables and sentences."""
 
 import re
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from outlive.data.design import Design
+from outlive.models.bayes.margins import variables_by_column
 from outlive.results.table import Table, format_value
 
 if TYPE_CHECKING:
@@ -73,10 +75,15 @@ def hyperparameter_table(fit: "BayesFit") -> Table:
 def effect_sentences(fit: "BayesFit") -> dict[str, str]:
     """A plain sentence for each coefficient that can be read alone."""
     design, table, sentences = fit.design, fit.time_ratios(), {}
-    interacting = {which for pairs in design.products if len(pairs) > 1 for which, _ in pairs}
+    variables = dict(zip(design.columns, variables_by_column(design)))
+    terms_with = Counter(
+        name for columns in design.terms.values() if columns for name in variables[columns[0]]
+    )
     for column, pairs in zip(design.columns, design.products):
         which, part = pairs[0]
-        if which in interacting or design.covariates[which].width:
+        # Age cannot change while its square, or its product with sex, stays the same.
+        tied = any(terms_with[name] > 1 for name in variables[column])
+        if tied or len(pairs) > 1 or design.covariates[which].width:
             continue
         ratio, lower, upper, shorter = table.loc[
             column, ["time_ratio", "lower", "upper", "p_below_1"]
@@ -127,14 +134,13 @@ def priors_sentence(fit: "BayesFit") -> str:
     """The priors as they were used."""
     priors = fit.priors
     vague = "normal with variance 1000 on standardised covariates and centred log time"
-    if priors.coef_variance is None:
-        coef = vague
-    elif isinstance(priors.coef_variance, dict) or isinstance(priors.coef_mean, dict):
-        coef = f"normal with mean {priors.coef_mean} and variance {priors.coef_variance}"
-        coef += f", and otherwise {vague}" * isinstance(priors.coef_variance, dict)
-    else:
-        coef = f"normal with mean {priors.coef_mean:g} and variance {priors.coef_variance:g}"
-    parts = [f"coefficients are {coef}"]
+    names, sharing = list(fit.marginals), defaultdict(list)
+    for name, mean, variance in zip(names, *priors.stated(names, fit.design.terms)):
+        stated = f"normal with mean {mean:g} and variance {variance:g}"
+        sharing[vague if np.isnan(variance) else stated].append(name)
+    usual = vague if vague in sharing else max(sharing, key=lambda law: len(sharing[law]))
+    parts = [f"for {', '.join(own)}, {law}" for law, own in sharing.items() if law != usual]
+    parts.append(f"{'other ' * bool(parts)}coefficients are {usual}")
     if "sigma" in fit.hyperparameter_marginals:
         parts.append(priors.precision.describe("sigma", "1 / sigma²"))
     if fit.has_frailty:
