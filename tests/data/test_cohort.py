@@ -163,3 +163,10 @@ def test_labels_name_a_factors_levels_also_for_one_new_patient(kidney):
     assert cohort.design.columns[0].endswith("[T.m]")
     assert (cohort.x[:, 0] == (kidney.sex == 1)).all()
     assert [cohort.design.encode(pd.DataFrame({"sex": [k]})).item() for k in (1, 2)] == [1, 0]
+
+
+@pytest.mark.parametrize("call", [ol.cox, ol.aft, ol.frailty, ol.impute])
+def test_a_cluster_is_given_by_name(kidney, call):
+    for cluster in (kidney.id, ["id", "sex"]):
+        with pytest.raises(ol.DataError, match="name of one column"):
+            call("Surv(time, status) ~ age", kidney, cluster=cluster)

@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from outlive.data.columns import Groups, find_column, listed, refuse, to_groups, to_numbers
+from outlive.data.columns import (
+    Groups,
+    find_column,
+    listed,
+    refuse,
+    require_names,
+    to_groups,
+    to_numbers,
+)
 from outlive.data.design import Design, learn
 from outlive.data.formula import split
 from outlive.data.identifiable import require_full_rank
@@ -113,6 +121,7 @@ def prepare(
         keep: Other columns that must be complete.
         estimate: Whether effects will be estimated, which needs events and full rank.
     """
+    require_names(cluster=cluster, subject=subject)
     frame = as_frame(data, numbered=True)
     named = [n for n in (cluster, subject, weights if isinstance(weights, str) else None) if n]
     needs = Needs.of(formula, frame, named, causes)

@@ -60,6 +60,16 @@ def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
     return column
 
 
+def require_names(**options: Any) -> None:
+    """Refuse a column itself, or several, where an option takes one column's name."""
+    for option, name in options.items():
+        if pd.api.types.is_list_like(name):
+            raise DataError(
+                f"{option}= takes the name of one column, such as {option}='id', not a "
+                f"{type(name).__name__}."
+            )
+
+
 def as_label(value: Any) -> str:
     """A value as a level's name. Codes read as 2.0, because one is missing, are still "2"."""
     if isinstance(value, float | np.floating) and float(value).is_integer():

@@ -21,6 +21,7 @@ from outlive import datasets
 from outlive.data.read import read_numbered
 from outlive.errors import DataError
 from outlive.studies.findings import Findings
+from outlive.studies.missing import MissingValues, check_missing
 from outlive.studies.questions import Questions
 from outlive.workflow.impute import MOST_IMPUTATIONS
 
@@ -77,6 +78,11 @@ class Study(Questions):
             return datasets.load(str(path).removeprefix(BUNDLED))
         options = self.model_dump(include={"encoding", "decimal", "dates", "na"})
         return read_numbered(path, sheet=sheet, **options)
+
+    def missing_values(self, formula: str, frame: pd.DataFrame, **model: Any) -> MissingValues:
+        """`check_missing` under this study's settings; `model` holds its other options."""
+        shared = self.model_dump(include={"impute", "complete_cases", "seed"})
+        return check_missing(formula, frame, n_jobs=self.jobs, **shared, **model)
 
     def further_outputs(self) -> Mapping[str, tuple[str, ...]]:
         """A study's own settings that name a file to write, with the endings that each may have."""

@@ -18,7 +18,7 @@ from outlive.results.fit import Fit
 from outlive.results.table import Block, Caution, Table
 from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
-from outlive.studies.missing import FEWEST_EVENTS_PER_PARAMETER, check_missing
+from outlive.studies.missing import FEWEST_EVENTS_PER_PARAMETER
 from outlive.workflow.anova import anova
 from outlive.workflow.pool import pool
 
@@ -55,13 +55,9 @@ class CoxStudy(Study):
         return self
 
     def analyse(self, frame: pd.DataFrame) -> Findings:
-        missing = check_missing(
+        missing = self.missing_values(
             self.formula,
             frame,
-            impute=self.impute,
-            complete_cases=self.complete_cases,
-            seed=self.seed,
-            n_jobs=self.jobs,
             cluster=self.cluster,
             causes=self.causes,
             keep=[self.weights] if self.weights else [],

@@ -8,7 +8,6 @@ from outlive.reporting import frailty as pages
 from outlive.reporting.document import Document, Section
 from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
-from outlive.studies.missing import check_missing
 from outlive.workflow.pool import pool
 from outlive.workflow.rank_frailty import FrailtyRanking, rank_frailty
 
@@ -25,15 +24,8 @@ class FrailtyStudy(Study):
     center: bool = True
 
     def analyse(self, frame: pd.DataFrame) -> Findings:
-        missing = check_missing(
-            self.formula,
-            frame,
-            impute=self.impute,
-            complete_cases=self.complete_cases,
-            seed=self.seed,
-            n_jobs=self.jobs,
-            cluster=self.cluster,
-            subject=self.subject,
+        missing = self.missing_values(
+            self.formula, frame, cluster=self.cluster, subject=self.subject
         )
         ranking = FrailtyRanking.averaged([self._rank(table) for table in missing.frames])
         best = ranking.best

@@ -19,7 +19,6 @@ from outlive.reporting.document import Document, Section
 from outlive.results.table import Block, Caution, Table, format_value
 from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
-from outlive.studies.missing import check_missing
 
 
 class KmStudy(Study):
@@ -39,13 +38,7 @@ class KmStudy(Study):
             raise DataError("Curves are not imputed: use --complete-cases, or outlive cox.")
         if self.causes and (self.tau or self.conf_type == "log"):
             raise DataError("tau and conf_type are for Kaplan-Meier curves: leave out causes.")
-        check_missing(
-            self.formula,
-            frame,
-            complete_cases=self.complete_cases,
-            causes=self.causes,
-            can_impute=False,
-        )
+        self.missing_values(self.formula, frame, causes=self.causes, can_impute=False)
         grouped = Grouped(self.formula, frame, self.causes, stratified=True)
         curves = self._curves(frame.iloc[grouped.rows], grouped)
         tests, obstacles = self._tests(frame, len(grouped.labels))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outlive.data.columns import require_names
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
 from outlive.models.imputation import Imputer
@@ -46,6 +47,7 @@ def impute(
     """
     if not isinstance(m, int | np.integer) or not 1 <= m <= MOST_IMPUTATIONS:
         raise DataError(f"m is {m!r}: give a whole number from 1 to {MOST_IMPUTATIONS:,}.")
+    require_names(cluster=cluster, subject=subject)
     imputer = Imputer.learn(
         formula,
         as_frame(data),
