@@ -39,7 +39,7 @@ def typed_table(cells: Cells, decimal: str | None, na: Sequence[str]) -> pd.Data
         columns = {}
         for place, (column, mark) in enumerate(zip(text, marks)):
             stored = cells.numbers.get(place)
-            column = column if used.all() else column.filter(used)
+            column = column if used.all() else column.filter(pa.array(used))
             values = _typed(column, mark, None if stored is None else stored[rows])
             if names[place] or values.notna().any():
                 columns[place] = values
