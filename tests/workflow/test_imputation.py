@@ -206,3 +206,6 @@ def test_a_pooled_joint_model_counts_its_subjects_and_gives_hazard_ratios():
     np.testing.assert_allclose(found, np.exp(limits))
     assert "60 subjects" in str(pooled)
     assert "Pooled hazard ratios" in str(pooled)
+    model["marker"] += " + scale(age)"
+    with pytest.raises(ol.DataError, match="another centre"):
+        ol.pool([ol.joint_shared(event=event, data=table, **model) for table in tables])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from outlive.data.design import Covariate
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.inference import normal_quantile
@@ -276,7 +277,7 @@ def _obstacle(one: Fit, other: Fit) -> str | None:
         return "they were fitted to different rows or outcomes. Give each fit a whole table."
     if hasattr(one, "class_probabilities") and not _same_classes(one, other):
         return "their classes are not the same groups of patients. Try fewer classes."
-    for mine, theirs in zip(one.design.covariates, other.design.covariates):
+    for mine, theirs in zip(_covariates(one), _covariates(other)):
         if mine.state != theirs.state:
             return (
                 f"{mine.name} has other knots or another centre in each. Put it in the formula "
@@ -284,6 +285,12 @@ def _obstacle(one: Fit, other: Fit) -> str | None:
                 "lower_bound=20, upper_bound=90)."
             )
     return None
+
+
+def _covariates(fit: Any) -> list[Covariate]:
+    """Those of each of a fit's formulas: a joint model has several."""
+    parts = fit.effect_parts().values() if hasattr(fit, "effect_parts") else [(fit.design, [])]
+    return [covariate for design, _ in parts for covariate in design.covariates]
 
 
 def _same_classes(one: Any, other: Any) -> bool:
