@@ -86,3 +86,15 @@ def test_without_a_common_clock_there_is_no_accuracy(data, tmp_path):
 def test_bad_settings(data, tmp_path, settings, message):
     with pytest.raises(ol.DataError, match=message):
         findings_of(data, tmp_path, **settings)
+
+
+def test_imputed_tables_share_the_knots_and_centres_of_every_formula(data, tmp_path):
+    number = data["id"].str[6:].astype(int)
+    gaps = data.assign(age=(40.0 + number * 7 % 31).mask(number % 3 == 0))
+    formulas = {"marker": "y ~ t + scale(age)", "event": "Surv(end, dead) ~ ns(age, 2)"}
+    study = findings_of(gaps, tmp_path, impute=2, classes=1, model="shared", **formulas).result
+    tables = ol.impute(formulas["event"] + " + scale(age)", gaps, m=2, subject="id")
+    fits = [ol.joint_shared(data=each, subject="id", time="t", **formulas) for each in tables]
+    for one, other in (study.fits, ol.pool(fits).fits):
+        assert not one.coef.equals(other.coef)
+        assert one.layout.fixed.covariates[1].state == other.layout.fixed.covariates[1].state

@@ -51,6 +51,11 @@ class Linked:
             raise DataError("The table of subjects has no rows.")
         return cls(frame, places[owner], everyone, table.iloc[np.argsort(codes)].set_axis(everyone))
 
+    @property
+    def attrs(self) -> dict[Any, Any]:
+        """The tables' `attrs`, in which `ol.impute` keeps the knots that its tables share."""
+        return {**self.frame.attrs, **({} if self.table is None else self.table.attrs)}
+
     def only(self, rows: BoolArray) -> "Linked":
         """The same subjects, with some of their visits."""
         kept = np.flatnonzero(rows) if self.rows is None else self.rows[rows]

@@ -21,7 +21,7 @@ from outlive.data.read import DataSource
 from outlive.data.sample import Sample, fingerprint
 from outlive.data.subjects import Linked, refuse_subjects, rows_are_subjects
 from outlive.errors import DataError
-from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
 __all__ = ["History", "VisitLayout", "Visits", "prepare_visits", "read_visits"]
 
@@ -42,6 +42,12 @@ class Visits(History):
         """1 where a subject (a row) had the event of a cause (a column), and otherwise 0."""
         return _events(self.outcome)
 
+    def at_risk(self, landmark: float, *, inclusive: bool = False) -> BoolArray:
+        """Who has entered by the landmark and is followed beyond it (or to it, if `inclusive`)."""
+        time, start = self.outcome.time, self.outcome.start
+        followed = time >= landmark if inclusive else time > landmark
+        return followed if start is None else followed & (start <= landmark)
+
     def _parts(self, subjects: IntArray, rows: IntArray) -> dict[str, Any]:
         outcome = self.outcome.take(subjects)
         counts = _counts(outcome, self.y[rows])
@@ -61,17 +67,21 @@ def prepare_visits(
     subjects: DataSource | None = None,
     visit_time: str | None = None,
     causes: Sequence[Any] | None = None,
+    like: VisitLayout | None = None,
 ) -> Visits:
     """Check the formulas of a mixed or a joint model against the visits.
 
     A visit that misses part of its reading is skipped. With an `event`, a subject who misses the
     outcome or a baseline covariate is dropped, and one with no reading stays. `random` is by
     default an intercept and a slope in `time`. `ol.joint_shared` describes the other arguments.
+    `like` is another imputed table's layout, whose knots and centres this one is to share.
     """
     if event is not None and not isinstance(time, str):
         raise DataError("Give time=, the column that says when each reading was taken.")
     linked = Linked.of(data, subject, subjects)
     marker_name, fixed_text = split(marker)
+    if re.match(r"\s*Surv\(", marker_name):
+        raise DataError("The marker's formula comes first, and the event's, with Surv(), second.")
     if not marker_name or not require_allowed(parse(marker_name)).variables:
         raise DataError(f"Put the marker on the left of its formula, such as 'CD4 ~ {fixed_text}'.")
     fixed_side = _side(fixed_text, "marker")
@@ -98,12 +108,14 @@ def prepare_visits(
     order = np.lexsort((y, when, owner))[(owner < 0).sum() :]
     rows, y, owner, when = rows.iloc[order], y[order], owner[order], when[order]
     _require_repeats(marker_name, y, owner)
+    rows.attrs = linked.attrs
     (fixed, x), (effects, z) = _learn(sides[0], rows, "marker"), _learn(sides[1], rows, "random")
     _require_within_limits(len(kept), x.shape[1], z.shape[1])
 
     ids, table = linked.ids[kept], all_constant.iloc[kept]
+    by_subject = table if cohort is None else cohort.frame
     with rows_are_subjects():
-        classes, v, _ = learn(member, table if cohort is None else cohort.frame)
+        classes, v, _ = learn(member, by_subject)
         require_full_rank(v, classes.columns)
     on_clock, clock = None, None
     if cohort is None:
@@ -135,6 +147,10 @@ def prepare_visits(
         n_skipped=int((~used & (place[linked.owner] >= 0)).sum()),
     )
     w = v if cohort is None else cohort.x
+    if like is not None:
+        layout = like
+        x, z = (with_intercept(each, each.encode(rows)) for each in (like.fixed, like.random))
+        w, v = (each.encode(by_subject) for each in (like.event, like.membership))
     by_reading = owner, when, y, x, z, positions[order], rows.index
     return Visits(layout, ids, table, {}, w, v, *by_reading, outcome, sample)
 
@@ -192,6 +208,7 @@ def _cohort(
         raise DataError("Take the '- 1' or '+ 0' out of membership: it always has an intercept.")
     names = [*left.variables, *_side(right_text, "event").variables, *keep]
     table = linked.by_subject(list(dict.fromkeys(names)))
+    table.attrs = linked.attrs
     with rows_are_subjects():
         cohort = prepare(event, table, causes=causes, keep=keep)
         cohort.require_events_after_zero()

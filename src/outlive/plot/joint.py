@@ -18,6 +18,8 @@ from outlive.plot.style import GREY, axes, colour, figure, legend, line_style
 from outlive.plot.thin import curve
 from outlive.results.curves import Curves, check_times
 
+_ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+
 
 @figure
 def patient(
@@ -79,7 +81,7 @@ def class_trajectories(fit: LatentFit, ax: Axes | None = None) -> Axes:
         seen = times[: max(np.searchsorted(times, fit.typical.last_read[row], side="right"), 2)]
         _draw_row(ax, seen, curves, row, label=label, **line_style(row))
     ax.set(xlabel=fit.layout.visit_time or fit.layout.time, ylabel=curves.label)
-    legend(ax)
+    legend(ax, ncols=4, **_ABOVE)
     return ax
 
 
@@ -117,7 +119,7 @@ def landmark_auc(
         ax.set_xticks(landmarks, [f"{landmark:.4g}" for landmark in landmarks])
     ahead = "" if measure == "epoce" else f", {accuracy.window:g} ahead"
     ax.set(xlabel="Landmark", ylabel=MEASURES[measure] + ahead)
-    legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    legend(ax, ncols=3, **_ABOVE)
     return ax
 
 

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from outlive.data.columns import listed
-from outlive.models.joint.accuracy.forecasts import at_risk
 from outlive.models.joint.accuracy.result import LandmarkAccuracy
 from outlive.models.joint.base import JointFit
 from outlive.models.joint.latent.table import ClassTable
@@ -73,8 +72,8 @@ class JointResults:
         blocks = [latent.layout.describe(latent.sample, latent.n_readings), *self.missing]
         if self.pooled:
             text = (
-                "The estimates are pooled, with classes matched by their order of risk. The class "
-                "table, figures and accuracy come from the first imputed table. Imputation uses "
+                "The estimates are pooled, with the classes of the first imputed table. The class "
+                "table, figures and accuracy come from that table alone. Imputation uses "
                 "the outcome, which makes accuracy look somewhat better than it is."
             )
             blocks.append(Caution(text=text))
@@ -102,7 +101,7 @@ class JointResults:
         for name, fit in self.fits.items():
             assert fit.visits is not None
             counts = np.bincount(fit.visits.until(landmark).owner, minlength=fit.n) + 1
-            one = fit.visits.take((counts * at_risk(fit.visits, landmark)).argmax(keepdims=True))
+            one = fit.visits.take((counts * fit.visits.at_risk(landmark)).argmax(0, keepdims=True))
             draw = partial(patient, fit, one, landmark=landmark, cause=self.cause)
             figures.append(Figure(f"One prediction, {name} model", draw, note, identifying=True))
         return figures

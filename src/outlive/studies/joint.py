@@ -11,7 +11,7 @@ from outlive.data.expression import as_name
 from outlive.data.history import readings
 from outlive.data.outcome import LeftSide
 from outlive.data.subjects import Linked
-from outlive.data.visits import Visits, prepare_visits
+from outlive.data.visits import VisitLayout, Visits, prepare_visits
 from outlive.errors import ConvergenceError, DataError
 from outlive.models.joint.accuracy.compare import MAX_FOLDS, choose_landmarks, landmark_accuracy
 from outlive.models.joint.accuracy.result import LandmarkAccuracy
@@ -63,7 +63,8 @@ class JointStudy(Study):
         missing = self._missing(visits, Linked.of(frame, self.subject, second))
         others: list[Visits] = []
         if missing.imputed:
-            visits, *others = (self._visits(frame, table) for table in missing.frames)
+            visits = self._visits(frame, missing.frames[0])
+            others = [self._visits(frame, table, visits.layout) for table in missing.frames[1:]]
         options = self.classes, self.class_specific, self.baseline, self.class_hazards
         structure = latent_model(visits, *options)
 
@@ -99,10 +100,12 @@ class JointStudy(Study):
     def _cause(self) -> str | None:
         return self.cause or (self.causes[0] if self.causes else None)
 
-    def _visits(self, frame: pd.DataFrame, subjects: pd.DataFrame | None) -> Visits:
+    def _visits(
+        self, frame: pd.DataFrame, subjects: pd.DataFrame | None, like: VisitLayout | None = None
+    ) -> Visits:
         names = {"subject", "time", "visit_time", "event", "random", "membership", "causes"}
         return prepare_visits(
-            self.marker, frame, subjects=subjects, **self.model_dump(include=names)
+            self.marker, frame, subjects=subjects, like=like, **self.model_dump(include=names)
         )
 
     def _missing(self, visits: Visits, linked: Linked) -> MissingValues:
@@ -148,14 +151,8 @@ class JointStudy(Study):
             return None
 
     def _pooled(self, fit: JointFit, others: list[Visits]) -> Fit:
-        label, shared = "Fitting each imputed table", (fit, self.seed)
-        refits = parallel_map(_refit, others, shared=shared, n_jobs=self.jobs, label=label)
-        if any(refit.title != fit.title for refit in refits):
-            raise ConvergenceError(
-                "Some imputed tables do not hold as many classes as the first, so the fits cannot "
-                "be pooled: give fewer with --classes."
-            )
-        return pool([fit, *refits])
+        label = "Fitting each imputed table"
+        return pool([fit, *parallel_map(_refit, others, shared=fit, n_jobs=self.jobs, label=label)])
 
     def _kept(
         self, fits: dict[str, JointFit], table: ClassTable, accuracy: LandmarkAccuracy | None
@@ -167,5 +164,5 @@ class JointStudy(Study):
         return SHARED if SHARED in fits and table.best.classes == 1 else LATENT
 
 
-def _refit(shared: tuple[JointFit, int], visits: Visits) -> JointFit:
-    return shared[0].refit(visits, shared[1])
+def _refit(fit: JointFit, visits: Visits) -> JointFit:
+    return fit.refit_imputed(visits)

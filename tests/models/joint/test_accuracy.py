@@ -111,3 +111,12 @@ def test_auc_within_folds_is_that_of_the_pairs_in_each():
     assert estimate.value == pytest.approx(by_pairs(np.ones(80)))
     slopes = jacobian(by_pairs, np.ones(80)) * np.sqrt(80 / 79)
     assert estimate.influence == pytest.approx(slopes, abs=1e-7)
+
+
+def test_a_saved_model_is_judged_on_new_patients(fits, tmp_path):
+    loaded, new = ol.load(ol.save(fits[1], tmp_path / "m.json")), latent_cohort(100, seed=2)
+    alone, beside = (ol.landmark_accuracy(fit, [1], 3, data=new) for fit in (loaded, fits[1]))
+    assert alone.table().equals(beside.table().iloc[:1])
+    assert "1 landmark, 3 ahead, on new patients: shared" in repr(alone)
+    with pytest.raises(ol.DataError, match="give data="):
+        ol.landmark_accuracy(loaded)

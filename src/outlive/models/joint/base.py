@@ -9,12 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from outlive.data.columns import as_label, match_label, quoted
+from outlive.data.design import Design
 from outlive.data.read import DataSource
 from outlive.data.visits import History, Visits, read_visits
 from outlive.errors import DataError
 from outlive.models.joint.marker_fit import MarkerFit, estimates_table, marker_fields
+from outlive.models.joint.naming import effect_parts, term_columns
 from outlive.models.joint.simulate import Drawn, simulate_cohort
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.optimize import Optimum
 from outlive.results.curves import Curves, by_time, check_times, survival_limits
@@ -25,6 +27,8 @@ from outlive.savable import savable
 Patients = DataSource | History
 """A table with a row for each visit, or its path."""
 
+_Limits = tuple[FloatArray, FloatArray, FloatArray]
+_FAR = 5  # A landmark this many times as late as the last follow-up is in another unit.
 _STEP = 0.01  # Of a standard error, for the delta method's differences.
 
 
@@ -98,11 +102,8 @@ class JointFit(MarkerFit):
         """`predict_risk` with intervals, in a column for each window."""
         history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         spans, columns = check_times(windows, "windows"), self.cause_columns(cause)
-        free, lower, upper = self._free_of(history, start, start + spans, columns, level)
-        label = f"Cumulative incidence of cause {cause}" if len(self.causes) > 1 else "Risk"
-        return Curves.from_arrays(
-            (1 - free, 1 - upper, 1 - lower), history.ids, spans, label, level
-        )
+        limits = self._free_of(history, start, start + spans, columns, level)
+        return self._as_risk(limits, history.ids, spans, cause, level)
 
     def predict_survival(
         self,
@@ -206,6 +207,18 @@ class JointFit(MarkerFit):
     def refit(self, visits: Visits, seed: int = 0) -> "JointFit":
         """The same model, fitted to other subjects."""
 
+    def refit_imputed(self, visits: Visits) -> "JointFit":
+        """The same model on another imputed table, ready to be pooled with this fit."""
+        return self.refit(visits)
+
+    def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
+        """For `ol.contrast`: each formula's design, with the name in `coef` of each column."""
+        return effect_parts(self.layout, self.causes, self.coef.index)
+
+    def term_columns(self) -> dict[tuple[str, str], list[str]]:
+        """For `ol.anova`: the entries of `coef` by part and term."""
+        return term_columns(self.layout, self.causes, self.coef.index)
+
     def headline(self) -> dict[str, Any]:
         return super().headline() | ({"causes": self.causes} if self.causes else {})
 
@@ -248,6 +261,11 @@ class JointFit(MarkerFit):
         self, visits: Patients, landmark: float | None, subjects: DataSource | None
     ) -> tuple[History, float]:
         start = None if landmark is None else _one_time(landmark, "landmark")
+        if start and start > _FAR * self.follow_up:
+            raise DataError(
+                f"The landmark is {start:g}, but the model's follow-up ended at "
+                f"{self.follow_up:.4g}. Give it in the unit of the event's time."
+            )
         if isinstance(visits, History):
             return visits.until(-np.inf if start is None else start), start or 0.0
         return self.layout.history(visits, start, subjects), start or 0.0
@@ -277,14 +295,30 @@ class JointFit(MarkerFit):
 
     def _free_of(
         self, history: History, landmark: float, times: FloatArray, columns: slice, level: float
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """One minus a risk, with limits on the log-log scale."""
+    ) -> _Limits:
+        return self._limits(
+            lambda theta: self._risk(theta, history, landmark, times, columns), level
+        )
+
+    def _limits(self, risk: Callable[[FloatArray], FloatArray], level: float) -> _Limits:
+        """One minus a risk, which is a function of the parameters, with log-log limits."""
 
         def hazard(parameters: FloatArray) -> FloatArray:
-            risk = self._risk(parameters, history, landmark, times, columns)
-            return -np.log1p(-np.minimum(risk, 1 - 1e-12))
+            return -np.log1p(-np.minimum(risk(parameters), 1 - 1e-12))
 
         return survival_limits(hazard(self.parameters), self._delta_se(hazard), level)
+
+    def _as_risk(
+        self, limits: _Limits, index: pd.Index, times: FloatArray, cause: Any, level: float
+    ) -> Curves:
+        free, lower, upper = limits
+        label = f"Cumulative incidence of cause {cause}" if len(self.causes) > 1 else "Risk"
+        return Curves.from_arrays((1 - free, 1 - upper, 1 - lower), index, times, label, level)
+
+    def _held(self, columns: Sequence[str], allowed: list[str]) -> BoolArray:
+        if refused := [name for name in columns if name not in allowed]:
+            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
+        return self.coef.index.isin(columns)
 
     def _delta_se(self, function: Callable[[FloatArray], FloatArray]) -> FloatArray:
         """Differences along independent directions, so that correlations cannot magnify errors."""

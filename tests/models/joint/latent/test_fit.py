@@ -1,5 +1,7 @@
 """What `ol.joint_latent` and `ol.class_table` promise, on simulated cohorts."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -137,6 +139,30 @@ def test_a_large_cohort_is_searched_on_a_sample():
 def test_a_class_with_no_events_is_kept_with_a_caution(data):
     cured = fit_to(data.assign(dead=data["dead"] * (data["true_class"] < 3)))
     assert "event:Intercept@class3 cannot be told from infinity" in repr(cured)
+    assert cured.infinite == ("event:Intercept@class3",)
+    assert "3 classes the maximum lies on the boundary" in repr(ClassTable.of([None, None, cured]))
+
+
+def test_a_handful_of_outliers_without_events_is_not_a_class(data):
+    few = data["id"].isin(data.query("dead == 0")["id"].unique()[:7])
+    outliers = data.assign(y=data["y"] + 8 * few)
+    for each in ol.class_table(data=outliers, classes=3, starts=6, **MODEL).fits.values():
+        assert not each.infinite
+
+
+def test_a_refit_for_pooling_keeps_the_numbers_of_the_classes(fit):
+    rows = fit.model.rows(fit.parameters)[[1, 0, 2]]
+    swapped = replace(fit, parameters=fit.model.parameters(rows))
+    again = swapped.refit_imputed(fit.visits)
+    assert again.loglik == pytest.approx(fit.loglik)
+    assert again.class_probabilities[2].to_numpy() == pytest.approx(
+        fit.class_probabilities[1].to_numpy(), abs=1e-4
+    )
+
+
+def test_a_landmark_in_another_unit_is_refused(fit, data):
+    with pytest.raises(ol.DataError, match="unit of the event's time"):
+        fit.predict_risk(data, 730, 365)
 
 
 def test_too_many_classes_are_refused(data):

@@ -22,7 +22,6 @@ from outlive.models.joint.accuracy.forecasts import (
     Forecast,
     Task,
     assign_folds,
-    at_risk,
     forecasts,
 )
 from outlive.models.joint.accuracy.result import MEASURES, LandmarkAccuracy
@@ -33,7 +32,6 @@ from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.parallel import Failure
 from outlive.results.curves import check_times
-from outlive.results.fit import from_rows
 from outlive.results.table import Caution
 
 MAX_LANDMARKS, MAX_FOLDS = 100, 20
@@ -68,6 +66,7 @@ def landmark_accuracy(
         folds: Cross-validate by subject, searching for each model afresh in each fold. With 0
             the fits are judged on their own subjects, which flatters the larger model.
         data: Other patients to judge the fits on, with their outcomes. Nothing is then refitted.
+            A saved model needs them, and has no rows to fit the Cox model to, which is left out.
         subjects: Their second table, a row per subject, if there is one.
         level: The confidence level.
         seed: Sets the folds, and the starts within them.
@@ -75,18 +74,18 @@ def landmark_accuracy(
     """
     named = _named(fits)
     first = next(iter(named.values()))
-    visits = from_rows(first.visits, "its accuracy beside a landmark Cox model")
     normal_quantile(level)
-    if not (isinstance(folds, Integral) and folds != 1 and 0 <= folds <= min(MAX_FOLDS, visits.n)):
+    if not (isinstance(folds, Integral) and folds != 1 and 0 <= folds <= min(MAX_FOLDS, first.n)):
         raise DataError(f"folds is {folds!r}: give a number from 2 to {MAX_FOLDS}, or 0 for none.")
     column = first.cause_columns(cause).start or 0
-    own = {name: from_rows(fit.visits, "its accuracy") for name, fit in named.items()}
+    own = {name: fit.visits for name, fit in named.items() if fit.visits is not None}
+    if data is None and len(own) < len(named):
+        raise DataError("A saved model holds no patient rows: give data=, patients to judge it on.")
     judged = (
         own
         if data is None
         else {name: fit.read_visits(data, subjects) for name, fit in named.items()}
     )
-    _require_same_subjects(own)
     _require_same_subjects(judged)
     outcomes = next(iter(judged.values()))
     times, span = choose_landmarks(outcomes, landmarks, window, column)
@@ -166,7 +165,7 @@ def _follow_up(visits: Visits, followed: BoolArray, cause: int) -> FollowUp:
 
 
 def _obstacle(visits: Visits, landmark: float, window: float, cause: int) -> str:
-    followed = at_risk(visits, landmark)
+    followed = visits.at_risk(landmark)
     if not followed.any():
         return "no one is at risk"
     return _follow_up(visits, followed, cause).at(landmark + window).obstacle()
@@ -190,7 +189,7 @@ def _judge(
         if obstacle := _obstacle(visits, landmark, task.window, task.cause):
             cautions.append(f"Landmark {landmark:g} is left out: {obstacle}.")
             continue
-        followed, end = at_risk(visits, landmark), landmark + task.window
+        followed, end = visits.at_risk(landmark), landmark + task.window
         follow_up = _follow_up(visits, followed, task.cause)
         state = follow_up.at(end)
         counts[landmark] = (followed.sum(), state.is_case.sum(), state.is_control.sum())
@@ -202,7 +201,7 @@ def _judge(
                 else Estimate.undefined(visits.n)
                 for name, each in done.items()
             }
-        followed = at_risk(visits, landmark, inclusive=True)
+        followed = visits.at_risk(landmark, inclusive=True)
         found["epoce", landmark] = {
             name: _among(_mean(-each.log_density[k, followed]), followed)
             for name, each in done.items()

@@ -19,7 +19,10 @@ COX = "landmark Cox"
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What to predict. The `fits` were made on `visits`, and are judged on `judged`."""
+    """What to predict. The `fits` were made on `visits`, and are judged on `judged`.
+
+    A saved fit has no `visits`, and is never refitted.
+    """
 
     fits: Mapping[str, JointFit]
     visits: Mapping[str, Visits]
@@ -31,12 +34,12 @@ class Task:
 
     @property
     def models(self) -> list[str]:
-        return [*self.fits, COX]
+        return [*self.fits, COX] if self.visits else [*self.fits]
 
     def data(self, model: str) -> tuple[Visits, Visits]:
-        """A model's own subjects and those it is judged on. Cox has the first fit's."""
-        name = self.models[0] if model == COX else model
-        return self.visits[name], self.judged[name]
+        """The subjects to learn from, and to judge on. Cox has those of the first fit with rows."""
+        name = next(iter(self.visits)) if model == COX else model
+        return self.visits.get(name, self.judged[name]), self.judged[name]
 
 
 class Forecast(NamedTuple):
@@ -45,13 +48,6 @@ class Forecast(NamedTuple):
     risk: FloatArray
     log_density: FloatArray
     notes: tuple[str, ...] = ()
-
-
-def at_risk(visits: Visits, landmark: float, *, inclusive: bool = False) -> BoolArray:
-    """Who has entered by the landmark and is followed beyond it (or to it, if `inclusive`)."""
-    outcome = visits.outcome
-    followed = outcome.time >= landmark if inclusive else outcome.time > landmark
-    return followed if outcome.start is None else followed & (outcome.start <= landmark)
 
 
 def assign_folds(visits: Visits, folds: int, seed: int) -> IntArray:
@@ -92,7 +88,7 @@ def _forecast(task: Task, job: tuple[str, BoolArray | None]) -> Forecast:
         fit = refitted
     risk, log_density = np.full((2, len(task.landmarks), judged.n), np.nan)
     for k, landmark in enumerate(task.landmarks):
-        wanted = at_risk(judged, landmark, inclusive=True)
+        wanted = judged.at_risk(landmark, inclusive=True)
         places = np.flatnonzero(wanted if held is None else wanted & held)
         if len(places):
             test = judged.take(places)
@@ -126,7 +122,7 @@ def _by_cox(
     task: Task, train: Visits, test: Visits, landmark: float
 ) -> tuple[FloatArray, FloatArray]:
     """NaN where too few are left to fit it, which spoils that landmark alone."""
-    learners = np.flatnonzero(at_risk(train, landmark))
+    learners = np.flatnonzero(train.at_risk(landmark))
     if len(learners):
         rival = LandmarkCox(train.take(learners), test, landmark)
         with suppress(ConvergenceError):

@@ -59,7 +59,8 @@ class LandmarkAccuracy(Result):
     def describe(self) -> str:
         """The main result in a sentence or two."""
         means = "; ".join(f"{name} {row.estimate:.3f}" for name, row in self.mean_auc.iterrows())
-        text = f"Mean AUC over {len(self.counts)} landmarks, {self.validation}: {means}."
+        over = f"{len(self.counts)} landmark{'s' * (len(self.counts) > 1)}"
+        text = f"Mean AUC over {over}, {self.window:g} ahead, {self.validation}: {means}."
         if self.mean_differences.empty:
             return text
         pair, row = next(self.mean_differences.loc["auc"].iterrows())

@@ -15,6 +15,7 @@ from outlive.numerics.optimize import Derivatives, Optimum, maximize
 _RIDGE = 1e-6
 _UNBOUNDED_SE = 30.0  # In units of a parameter's natural scale.
 FEWEST_SUBJECTS = 5  # A class of fewer describes those subjects, and no population.
+SMALL_CLASS = 10  # With an infinite estimate, the same goes for a class of fewer than this.
 _CLEARLY_LOWER = 0.1  # A step that loses this much will be refused, so it needs no derivatives.
 _SPIKE = 0.02  # A class's events spread over less than this share of everyone's.
 
@@ -107,8 +108,10 @@ class Climber:
         with np.errstate(all="ignore"):
             weights = self.likelihood.posterior(model, optimum.x).probabilities
         kind = Kind.BOUNDARY if unbounded.any() else Kind.INTERIOR
+        runs_away = optimum.converged and (unbounded & model.by_class[model.places]).any()
+        fewest = SMALL_CLASS if runs_away else FEWEST_SUBJECTS
         if model.classes > 1 and (
-            not weights.sum(axis=1).min() >= FEWEST_SUBJECTS - 0.5
+            not weights.sum(axis=1).min() >= fewest - 0.5
             or _has_copies(weights)
             or (not model.proportional and self._has_spike(weights))
         ):

@@ -18,7 +18,7 @@ from outlive.families.baseline import Baseline
 from outlive.families.registry import choose, get_baseline
 from outlive.models.joint.base import clock_caution, joint_fields
 from outlive.models.joint.latent.classification import classify
-from outlive.models.joint.latent.climb import FEWEST_SUBJECTS, Summit
+from outlive.models.joint.latent.climb import FEWEST_SUBJECTS, SMALL_CLASS, Climber, Kind
 from outlive.models.joint.latent.independence import score_tests
 from outlive.models.joint.latent.model import LatentModel
 from outlive.models.joint.latent.predict import by_risk
@@ -27,7 +27,7 @@ from outlive.models.joint.latent.result import LatentFit
 from outlive.models.joint.latent.search import SAME, Found, Search
 from outlive.models.joint.latent.typical import typical_subject
 from outlive.models.joint.marker_fit import singular_caution
-from outlive.numerics.arrays import BoolArray
+from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.differences import jacobian
 from outlive.numerics.parallel import one_thread
 from outlive.results.table import Caution
@@ -174,14 +174,37 @@ def start_search(
 def finish(search: Search, found: Found) -> LatentFit:
     """The search's winner as a result, with its classes in order of risk."""
     assert found.best is not None
-    visits, climber, model = search.visits, search.climber, found.best.model
-    rows = by_risk(model, found.best.rows, visits)
-    optimum = climber.climb(model, model.parameters(rows))
+    model = found.best.model
+    start = model.parameters(by_risk(model, found.best.rows, search.visits))
+    reached = sum(count for end, count in found.ends if abs(end.value - found.best.value) < SAME)
+    return _fit_from(search.climber, model, start, found.n_starts, reached, _maxima(found))
+
+
+def same_classes(fit: LatentFit, visits: Visits) -> LatentFit:
+    """The maximum nearest to a fit's, for its own subjects with some covariates changed."""
+    model = fit.model
+    climber = Climber(model, visits, model.rows(fit.parameters).mean(axis=0))
+    classes = fit.class_probabilities.to_numpy().T
+    start = climber.climb(model, fit.parameters, classes=classes, tolerance=1e-3).x
+    return _fit_from(climber, model, start, fit.n_starts, fit.n_at_best, fit.maxima[:0])
+
+
+def _fit_from(
+    climber: Climber,
+    model: LatentModel,
+    start: FloatArray,
+    n_starts: int,
+    reached: int,
+    maxima: pd.DataFrame,
+) -> LatentFit:
+    visits, optimum = climber.visits, climber.climb(model, start)
     if not optimum.converged:
-        optimum = climber.climb(model, model.parameters(rows), tolerance=1e-6)
-    if not optimum.converged:
-        raise ConvergenceError(f"The fit with {model.classes} classes did not converge: use fewer.")
+        optimum = climber.climb(model, start, tolerance=1e-6)
     summit, causes = climber.judge(model, optimum), visits.outcome.causes
+    if summit.kind < Kind.BOUNDARY:
+        raise ConvergenceError(
+            f"The fit with {model.classes} classes did not converge, or one collapsed: use fewer."
+        )
     names = reported_names(model, visits.layout, causes)
     steps = np.clip(
         np.sqrt(optimum.covariance.diagonal()) / 100, 1e-12, 1e-3 * climber.scale[model.places]
@@ -189,7 +212,7 @@ def finish(search: Search, found: Found) -> LatentFit:
     slopes = jacobian(lambda theta: reported_values(model, theta), optimum.x, steps).T
     probabilities = climber.likelihood.posterior(model, optimum.x).probabilities
     test, as_lcmm = score_tests(climber.likelihood, model, optimum, climber.events, causes)
-    reached = sum(count for end, count in found.ends if abs(end.value - found.best.value) < SAME)
+    infinite = tuple(name for name, flag in zip(names, summit.unbounded) if flag)
     return LatentFit(
         **joint_fields(visits, optimum, names, reported_values(model, optimum.x), slopes),
         model=model,
@@ -197,12 +220,14 @@ def finish(search: Search, found: Found) -> LatentFit:
         typical=typical_subject(visits, probabilities),
         score_test=test,
         score_test_lcmm=as_lcmm,
-        n_starts=found.n_starts,
+        n_starts=n_starts,
         n_at_best=reached,
-        maxima=_maxima(found),
+        maxima=maxima,
+        infinite=infinite,
         cautions=clock_caution(visits)
         + singular_caution(visits, summit.rows[0, model.variance])
-        + tuple(_cautions(summit, names, reached, probabilities.sum(axis=1).min())),
+        + _boundary_caution(infinite, maxima)
+        + tuple(_cautions(reached, probabilities.sum(axis=1))),
     )
 
 
@@ -237,18 +262,25 @@ def _maxima(found: Found) -> pd.DataFrame:
     return pd.DataFrame(ends, columns=["loglik", "starts", "kind"])
 
 
-def _cautions(summit: Summit, names: list[str], reached: int, fewest: float) -> Iterator[Caution]:
-    if summit.unbounded.any():
-        infinite = ", ".join(name for name, flag in zip(names, summit.unbounded) if flag)
-        yield Caution(
-            text=f"The maximum lies on the boundary: {infinite} cannot be told from infinity, as "
-            "when a class has no events, or no members with some covariate. Ignore those "
-            "estimates and their errors."
-        )
-    if summit.model.classes > 1 and reached < 2:
+def _boundary_caution(infinite: tuple[str, ...], maxima: pd.DataFrame) -> tuple[Caution, ...]:
+    if not infinite:
+        return ()
+    text = (
+        f"The maximum lies on the boundary: {', '.join(infinite)} cannot be told from infinity, as "
+        "when a class has no events, or no members with some covariate. Ignore those estimates, "
+        "their errors and any ratio made from them."
+    )
+    interior = maxima.loc[maxima["kind"] == "interior", "loglik"]
+    if len(interior):
+        text += f" The best interior maximum found has a log-likelihood of {interior.max():.2f}."
+    return (Caution(text=text),)
+
+
+def _cautions(reached: int, sizes: FloatArray) -> Iterator[Caution]:
+    if len(sizes) > 1 and reached < 2:
         yield Caution(text="Only one start reached this maximum: try more starts= to confirm it.")
-    if summit.model.classes > 1 and fewest < 10:
+    if len(sizes) > 1 and sizes.min() < SMALL_CLASS:
         yield Caution(
-            text=f"The smallest class holds about {fewest:.0f} subjects, too few for its "
+            text=f"The smallest class holds about {sizes.min():.0f} subjects, too few for its "
             "intervals to be reliable."
         )

@@ -100,6 +100,11 @@ class LatentModel:
         """The class that each free parameter belongs to; the last, if it is common to all."""
         return self.classes - 1 - self.spread.sum(axis=1)[::-1].argmax(axis=0)
 
+    @cached_property
+    def by_class(self) -> BoolArray:
+        """The places in a row whose value differs by class."""
+        return self.spread.min(axis=0).max(axis=1) == 0
+
     def rows(self, parameters: FloatArray) -> FloatArray:
         """Each class's row."""
         return self.spread @ parameters

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from outlive.data.design import Design
 from outlive.data.read import DataSource
 from outlive.data.visits import History, Visits
 from outlive.errors import ConvergenceError, DataError
@@ -19,14 +18,13 @@ from outlive.models.joint.latent.independence import ScoreTest
 from outlive.models.joint.latent.likelihood import Likelihood, Posterior
 from outlive.models.joint.latent.model import LatentModel, normalised
 from outlive.models.joint.latent.predict import Belief, Hazards, draw, log_predictive, membership
-from outlive.models.joint.latent.reported import effect_parts, term_columns
 from outlive.models.joint.latent.typical import Typical
 from outlive.models.joint.marker_fit import estimates_block
 from outlive.models.joint.naming import cause_tags
 from outlive.models.joint.simulate import Drawn
 from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.inference import delta_se, normal_quantile
-from outlive.results.curves import Curves, check_times, survival_limits
+from outlive.results.curves import Curves, check_times
 from outlive.results.fit import from_rows, wald_table
 from outlive.results.table import Block, Caution, Table, format_value
 from outlive.savable import savable
@@ -42,6 +40,7 @@ class LatentFit(JointFit):
         score_test_lcmm: The same with lcmm's variance, which treats the estimates as known.
         n_starts: The starts tried, of which `n_at_best` reached this maximum.
         maxima: Where the starts ended, highest first. Hopeless ones were given up on the way.
+        infinite: The entries of `coef` that have no finite estimate; none at an interior maximum.
     """
 
     model: LatentModel
@@ -52,6 +51,7 @@ class LatentFit(JointFit):
     n_starts: int
     n_at_best: int
     maxima: pd.DataFrame
+    infinite: tuple[str, ...]
 
     @property
     def title(self) -> str:
@@ -113,26 +113,27 @@ class LatentFit(JointFit):
         times = np.linspace(begin, self.last_time, 61)
         w = np.tile(self.typical.w, (self.classes, 1))
 
-        def hazard(parameters: FloatArray) -> FloatArray:
-            risks = Hazards(model, model.rows(parameters), w).incidence(
-                begin, times, np.eye(len(w))
-            )
-            return -np.log1p(-np.minimum(risks[..., columns].sum(axis=2), 1 - 1e-12))
+        def risk(parameters: FloatArray) -> FloatArray:
+            hazards = Hazards(model, model.rows(parameters), w)
+            return hazards.incidence(begin, times, np.eye(len(w)))[..., columns].sum(axis=2)
 
-        free, lower, upper = survival_limits(hazard(self.parameters), self._delta_se(hazard), level)
-        limits, label = (free, lower, upper), self._survival_label
-        if cause is not None:
-            limits, label = (
-                (1 - free, 1 - upper, 1 - lower),
-                f"Cumulative incidence of cause {cause}",
-            )
-        return Curves.from_arrays(limits, class_index(self.classes), times, label, level)
+        limits = self._limits(risk, level)
+        index = class_index(self.classes)
+        if cause is None:
+            return Curves.from_arrays(limits, index, times, self._survival_label, level)
+        return self._as_risk(limits, index, times, cause, level)
 
     def refit(self, visits: Visits, seed: int = 0) -> "LatentFit":
         """The same model on other subjects, with fewer classes if they do not hold this many."""
         from outlive.models.joint.latent.fit import largest_fit
 
         return largest_fit(self.model, visits, seed)
+
+    def refit_imputed(self, visits: Visits) -> "LatentFit":
+        """These classes under these numbers, which a fresh search would not keep."""
+        from outlive.models.joint.latent.fit import same_classes
+
+        return same_classes(self, visits)
 
     def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """The event's covariates and, if hazards are proportional, each class against the last."""
@@ -158,9 +159,7 @@ class LatentFit(JointFit):
         scores = Likelihood(self.model, visits).scores(self.model, self.parameters)
         moves, rows = (self.parameter_covariance @ scores).T, []
         for landmark in check_times(landmarks, "landmarks"):
-            followed = visits.outcome.time >= landmark
-            if visits.outcome.start is not None:
-                followed &= visits.outcome.start <= landmark
+            followed = visits.at_risk(landmark, inclusive=True)
             if not followed.any():
                 raise DataError(f"No one is at risk at landmark {landmark:g}: choose another.")
             at_risk = visits.take(np.flatnonzero(followed))
@@ -179,25 +178,14 @@ class LatentFit(JointFit):
         """The maximum that these same classes reach with some coefficients held at zero."""
         visits, model = from_rows(self.visits, "a likelihood-ratio test"), self.model
         slopes = [np.s_[1 : model.membership.stop], *(c.covariates for c in model.causes)]
-        allowed = list(self.coef.index[self._placed(*slopes, model.beta)])
-        if refused := [name for name in columns if name not in allowed]:
-            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
+        fixed = self._held(columns, list(self.coef.index[self._placed(*slopes, model.beta)]))
         climber = Climber(model, visits, model.rows(self.parameters).mean(axis=0))
-        fixed = self.coef.index.isin(columns)
         start = np.where(fixed, 0, self.parameters)
         settled = climber.climb(model, start, classes=self._posterior.probabilities, fixed=fixed)
         climbs = [climber.climb(model, x, fixed=fixed, tolerance=1e-7) for x in (settled.x, start)]
         if not (values := [optimum.value for optimum in climbs if optimum.converged]):
             raise ConvergenceError(f"The model without {list(columns)} did not converge.")
         return max(values)
-
-    def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
-        """For `ol.contrast`: each formula's design, with the name in `coef` of each column."""
-        return effect_parts(self.layout, self.causes, self.classes, self.coef.index)
-
-    def term_columns(self) -> dict[tuple[str, str], list[str]]:
-        """For `ol.anova`: the entries of `coef` for each term, in all of the classes."""
-        return term_columns(self.layout, self.causes, self.coef.index)
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | {
@@ -207,6 +195,7 @@ class LatentFit(JointFit):
             "entropy": self.entropy,
             "n_starts": self.n_starts,
             "n_at_best": self.n_at_best,
+            "infinite": self.infinite,
             "score_test": self.score_test.row(),
             "score_test_lcmm": self.score_test_lcmm.row(),
         }

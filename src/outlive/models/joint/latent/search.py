@@ -109,6 +109,8 @@ class Search:
         counts = dict(ends)
         sound = [end for end, _ in ends if end.kind >= Kind.BOUNDARY][:_FINALISTS]
         chosen = [end for end in sound if end.value > sound[0].value - 2 * _HOPELESS]
+        # With everyone, the best interior maximum may yet beat those on the boundary.
+        chosen += [end for end in _ranked(list(counts))[:1] if end not in chosen]
         if not chosen:
             return []
         shared = (self.climber, chosen[0].model)

@@ -71,6 +71,12 @@ class ClassTable(Result):
                 f"The data do not hold {' or '.join(absent)} classes: every start ended with an "
                 "empty or degenerate class, or no better than with fewer."
             )
+        if edge := [str(g) for g, fit in self.fits.items() if fit.infinite]:
+            text = (
+                f"With {' or '.join(edge)} classes the maximum lies on the boundary: an estimate "
+                "is infinite, so that fit's BIC and score test are only a rough guide."
+            )
+            blocks.append(Caution(text=text))
         return [*blocks, self.describe_choice()]
 
     def describe_choice(self) -> Block:
@@ -94,20 +100,37 @@ def class_table(
     event: str,
     data: DataSource,
     *,
+    subject: str,
+    time: str,
     classes: int = 4,
+    random: str | None = None,
     class_specific: str | None = None,
+    membership: str | None = None,
     baseline: str | Baseline = "weibull",
     class_hazards: str = "proportional",
+    subjects: DataSource | None = None,
+    visit_time: str | None = None,
+    causes: Sequence[Any] | None = None,
     starts: int | None = None,
     seed: int = 0,
     n_jobs: int = 1,
-    **layout: Any,
 ) -> ClassTable:
     """Fit the joint latent class model with 1 to `classes` classes, and choose among the fits.
 
     It takes the arguments of `ol.joint_latent`, and costs about as much as its largest fit.
     """
-    visits = prepare_visits(marker, data, event=event, **layout)
+    visits = prepare_visits(
+        marker,
+        data,
+        subject=subject,
+        random=random,
+        time=time,
+        event=event,
+        subjects=subjects,
+        visit_time=visit_time,
+        causes=causes,
+        membership=membership,
+    )
     model = latent_model(visits, classes, class_specific, baseline, class_hazards)
     return ClassTable.of(list(fits_up_to(model, visits, starts, seed, n_jobs)))
 

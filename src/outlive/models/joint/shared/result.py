@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outlive.data.design import Design
 from outlive.data.visits import History, Visits
-from outlive.errors import DataError
 from outlive.families.baseline import Baseline
 from outlive.models.joint.base import JointFit
 from outlive.models.joint.marker_fit import estimates_block
@@ -66,10 +64,9 @@ class SharedFit(JointFit):
 
     def loglik_without(self, columns: Sequence[str]) -> float:
         visits = from_rows(self.visits, "a likelihood-ratio test")
-        allowed = [*self.coef.index[self.model.beta], *self.hazard_ratios().index]
-        if refused := [name for name in columns if name not in allowed]:
-            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
-        fixed = self.coef.index.isin(columns)
+        fixed = self._held(
+            columns, [*self.coef.index[self.model.beta], *self.hazard_ratios().index]
+        )
         # Far from the estimate, the start that the information suggests can be a wild one.
         start = np.where(fixed, 0, self.parameters)
         return solve(self.model, visits, [start], fixed).optimum.value
@@ -79,22 +76,9 @@ class SharedFit(JointFit):
 
         return fit_shared(visits, self.association, self.family)
 
-    def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
-        """Each formula's design, with the name in `coef` of each of its columns."""
-        designs = {"marker": self.layout.fixed}
-        designs |= {f"event{tag}": self.layout.event for tag in cause_tags(self.causes)}
-        return {
-            part: (design, [f"{part}:{column}" for column in design.columns])
-            for part, design in designs.items()
-        }
-
     def term_columns(self) -> dict[tuple[str, str], list[str]]:
-        """What `ol.anova` tests, by part and term: each formula's terms, and the association."""
-        terms = {
-            (part, term): [f"{part}:{column}" for column in columns]
-            for part, (design, _) in self.effect_parts().items()
-            for term, columns in design.terms.items()
-        }
+        """Each formula's terms, and each cause's association."""
+        terms = super().term_columns()
         for tag, block in zip(cause_tags(self.causes), self.model.blocks):
             terms[f"event{tag}", "association"] = list(self.coef.index[block.association])
         return terms
