@@ -148,9 +148,9 @@ def methods(built: BuiltScore) -> str:
         )
     if built.imputations:
         text += (
-            f" Missing candidates were imputed {built.imputations} times by chained equations, with "
-            "the outcome among the predictors, so C and AUC are those expected when every item is "
-            "recorded."
+            f" Missing candidates were imputed {built.imputations} times by chained equations, "
+            "with the outcome among the predictors, so C and AUC are those expected when every "
+            "item is recorded."
         )
     return text
 
