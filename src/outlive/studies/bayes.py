@@ -25,7 +25,7 @@ from outlive.results.table import Block, Caution
 from outlive.studies import exploration
 from outlive.studies.base import BUNDLED, Several, Study
 from outlive.studies.findings import Findings
-from outlive.studies.missing import MissingValues, check_missing
+from outlive.studies.missing import MissingValues
 from outlive.workflow.compare import compare
 from outlive.workflow.heart_failure import simulated_heart_failure
 from outlive.workflow.pool import pool
@@ -53,15 +53,7 @@ class BayesStudy(Study):
 
     def analyse(self, frame: pd.DataFrame) -> Findings:
         models, priors = self._models(), self._priors()
-        missing = check_missing(
-            self.formula,
-            frame,
-            impute=self.impute,
-            complete_cases=self.complete_cases,
-            seed=self.seed,
-            n_jobs=self.jobs,
-            cluster=self.cluster,
-        )
+        missing = self.missing_values(self.formula, frame, cluster=self.cluster)
         cohorts = [prepare(self.formula, table, cluster=self.cluster) for table in missing.frames]
         first, screening = cohorts[0], None
         require_supported(first, priors)

@@ -1,6 +1,6 @@
 """A first look before a parametric model: curves by covariate, proportional hazards, screening."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -71,11 +71,11 @@ def _grouped(column: pd.Series) -> pd.Series:
 
 
 def proportionality(cohort: Cohort) -> list[Block]:
-    """The test on a Cox model with the same terms, or why there is none."""
+    """The test on a Cox model with the same terms and no clusters, or why there is none."""
     if not cohort.design.columns:
         return []
     try:
-        test = fit_cohort(cohort, robust=False, allow_infinite=True).ph_test()
+        test = fit_cohort(replace(cohort, cluster=None), allow_infinite=True).ph_test()
     except (DataError, ConvergenceError) as error:
         return [Caution(text=f"Proportional hazards could not be tested: {error}")]
     verdict = "There is evidence" if test.p_value < 0.05 else "There is no clear evidence"

@@ -103,7 +103,8 @@ def effect_sentences(fit: "BayesFit") -> dict[str, str]:
 def _subject(design: Design, which: int, part: int) -> str:
     covariate = design.covariates[which]
     if covariate.levels:
-        return f"Compared with {covariate.levels[0]}, {covariate.name} = {covariate.levels[part]}"
+        reference, level = (f"{covariate.name} = {covariate.levels[k]}" for k in (0, part))
+        return f"Compared with {reference}, {level}"
     return f"One unit more of {covariate.name}"
 
 
