@@ -32,7 +32,7 @@ from outlive.studies import predict
 from outlive.studies.base import File, Several, Study
 from outlive.studies.derived import derived
 from outlive.studies.findings import Findings
-from outlive.studies.missing import MOST_DROPPED, check_missing
+from outlive.studies.missing import MOST_DROPPED
 from outlive.workflow.prediction import Request
 
 Threshold = float | dict[str, float]
@@ -173,12 +173,8 @@ class ScoreStudy(Study):
         offered = candidate_columns(formula, frame)
         names = [name for name in offered if match_label(name, self.exclude) < 0]
         terms = " + ".join(f"C({as_name(n)})" if offered[n] else as_name(n) for n in names)
-        missing = check_missing(
-            f"{split(formula)[0]} ~ {terms or 1}",
-            frame,
-            impute=self.impute,
-            complete_cases=self.complete_cases,
-            causes=self.causes,
+        missing = self.missing_values(
+            f"{split(formula)[0]} ~ {terms or 1}", frame, causes=self.causes
         )
         options = {name: getattr(self, name) for name in (*_FOR_BUILDING, "seed", "causes")}
         scores = [one for one in rivals.values() if isinstance(one, PointScore)]
