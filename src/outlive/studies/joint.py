@@ -25,7 +25,7 @@ from outlive.results.fit import Fit
 from outlive.results.table import Caution
 from outlive.studies.base import File, Several, Study
 from outlive.studies.findings import Findings
-from outlive.studies.missing import MissingValues, check_missing
+from outlive.studies.missing import MissingValues
 from outlive.workflow.pool import pool
 
 _MEAN_READING = "mean reading"
@@ -118,13 +118,9 @@ class JointStudy(Study):
         table[_MEAN_READING] = means.fillna(means.mean()).to_numpy()
         table[find_column(linked.frame, self.subject).name] = linked.ids
         further = [name for name in layout.baseline_variables if name not in layout.event.variables]
-        return check_missing(
+        return self.missing_values(
             " + ".join([self.event, *map(as_name, further)]),
             table.reset_index(drop=True),
-            impute=self.impute,
-            complete_cases=self.complete_cases,
-            seed=self.seed,
-            n_jobs=self.jobs,
             subject=self.subject,
             causes=self.causes,
             auxiliary=[_MEAN_READING],
