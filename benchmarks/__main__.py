@@ -11,6 +11,7 @@ import pkgutil
 import re
 import sys
 
+import outlive
 from benchmarks import peers, workloads
 from benchmarks.harness import WORKLOADS, measure
 from benchmarks.markdown import heading, row
@@ -45,6 +46,15 @@ def show_growth(chosen, failures):
         row(workload.name, f"{workload.size:,}", *figures)
 
 
+def import_everything():
+    """Library calls are timed without imports, as the peers' are. Commands pay for their own."""
+    for module in pkgutil.walk_packages(outlive.__path__, "outlive."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+    for library in ("formulaic", "scipy.interpolate", "scipy.optimize", "scipy.stats"):
+        importlib.import_module(library)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only workloads that match it")
@@ -53,6 +63,7 @@ def main():
     options = parser.parse_args()
     for module in pkgutil.iter_modules(workloads.__path__):
         importlib.import_module(f"{workloads.__name__}.{module.name}")
+    import_everything()
     chosen = [workload for workload in WORKLOADS if re.search(options.pattern, workload.name)]
     failures = []
     if options.only != "growth":

@@ -102,7 +102,9 @@ def _measure(position, folder):
     Path("/proc/self/clear_refs").write_text("5")  # Forget the peak that set-up reached.
     before = _peak_megabytes()
     first, runs = cpu_seconds(call), []
-    while not runs or (len(runs) < 9 and sum(runs) < 1):
+    if first > 10:  # Whatever a first call adds is lost in that.
+        runs.append(first)
+    while not runs or (len(runs) < 9 and sum(runs) < 0.5):
         runs.append(cpu_seconds(call))
     child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     return Timing(first, statistics.median(runs), max(_peak_megabytes() - before, child))
