@@ -11,6 +11,8 @@ from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.special import Triple, expm1_ratio
 from outlive.savable import savable
 
+_OF_LOG_SLOPE = np.array([[0.0], [1.0]])
+
 
 def linear_curve(basis: FloatArray, offset: FloatArray | float) -> Curve:
     """`working @ basis + offset`."""
@@ -105,7 +107,7 @@ class LogTimeBaseline(Baseline):
 
         def curve(working: FloatArray) -> Jet:
             value, gradient, curvature = in_z(working)
-            return Jet(value + (working[1] - log_time), gradient + np.c_[[0, 1]], curvature)
+            return Jet(value + (working[1] - log_time), gradient + _OF_LOG_SLOPE, curvature)
 
         return curve
 

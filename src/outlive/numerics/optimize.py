@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from outlive.numerics.arrays import BoolArray, FloatArray
 
@@ -54,7 +55,8 @@ class _Curvature:
         information = -hessian if free.all() else -hessian[free][:, free]
         scale = np.sqrt(np.abs(information.diagonal()))
         scale[scale < 1e-150] = 1.0
-        self.values, vectors = np.linalg.eigh(information / scale / scale[:, None])
+        # NumPy's wrapper takes longer than LAPACK does on these small matrices.
+        self.values, vectors, _ = dsyevd(information / scale / scale[:, None], lower=1)
         self.directions = np.zeros((len(free), len(scale)))
         self.directions[free] = vectors / scale[:, None]
         self.free = free

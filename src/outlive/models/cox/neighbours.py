@@ -65,18 +65,21 @@ class _Quadratic:
     def bound(self, separated: bool) -> tuple[FloatArray, FloatArray]:
         model, x = self.model, self.model.x
         steps = self.axes @ (self.push[:, None] * self.moves)
-        change = x @ steps
-        hazards = Hazards(model, change + (x @ self.coef)[:, None])
-        gradients = (model.event_weights @ x)[:, None] - (x.T * model.weights) @ hazards.expected()
+        hazards = Hazards(model, x @ (steps + self.coef[:, None]))
+        expected = hazards.expected()
+        expected *= model.weights[:, None]
+        gradients = (model.event_weights @ x)[:, None] - x.T @ expected
         fitted, moved = self.root.T @ gradients, (self.axes.T @ gradients) * self.moves
         decrement = np.abs((fitted**2).sum(axis=0) + self.sign * (moved**2).sum(axis=0))
         if separated:
             # Rows with no risk left cannot matter: without them the likelihood is higher.
             alive = model.sets.event | (self.state.expected > 1e-7)
-            x, change = x[alive] - x[alive].mean(axis=0), change[alive]
-        kept = np.exp(-np.ptp(change, axis=0))
-        leverage = np.square(x @ self.root).sum(axis=1).max()
-        leverage += (self.sign > 0) * (np.square(x @ self.axes).max(axis=0) @ self.moves)
+            x = x[alive] - x[alive].mean(axis=0)
+        # With a row for each direction, the extremes are taken along contiguous memory.
+        kept = np.exp(-np.ptp(steps.T @ x.T, axis=1))
+        leverage = np.square(self.root.T @ x.T).sum(axis=0).max()
+        along = self.axes.T @ x.T
+        leverage += (self.sign > 0) * (np.square(along, out=along).max(axis=1) @ self.moves)
         # Along any line, the likelihood rises by at most `gain`, provided that `reach` is below 1.
         reach = np.maximum(2 * np.sqrt(decrement * leverage) / kept, 1e-4)
         gain = decrement / kept * (reach + (1 - reach) * np.log1p(-reach)) / reach**2

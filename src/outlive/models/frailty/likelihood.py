@@ -54,6 +54,11 @@ class Likelihood:
                 total.add_moments(law, v, np.zeros(len(entry.value), np.intp), entry, -1.0)
         return total.value, total.gradient, total.hessian
 
+    def observed_and_expected(self, parameters: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Each cluster's exactly timed events, and its cumulative hazard at Z = 1."""
+        expected = [block.exposure(parameters[:-1]).value for block in self._blocks]
+        return np.concatenate([block.events for block in self._blocks]), np.concatenate(expected)
+
     def evidence(self, parameters: FloatArray, labels: pd.Index) -> ClusterEvidence:
         """What the data say about each cluster."""
         exposure, gradient = _joined([block.exposure for block in self._blocks], parameters)

@@ -40,7 +40,7 @@ class Search:
         likelihood, null = self.likelihood, plain[0]
         if isinstance(law, NoFrailty):
             return null
-        found = [self.climb(law, _with_v(peak.x, law.start)) for peak in plain]
+        found = [self.climb(law, self._guess(law, peak.x)) for peak in plain]
         best = _ranked(found)[0]
         settled = best.converged and not best.at_bound[-1] and best.value > null.value
         truncated = likelihood.rows.truncated.any()
@@ -79,6 +79,15 @@ class Search:
             np.concatenate([np.zeros(likelihood.n_coef), np.tile(start, likelihood.n_strata), [0]])
             for start in likelihood.baseline.starts(rows.typical_time, rows.event, rows.start)
         ]
+
+    def _guess(self, law: FrailtyLaw, plain: FloatArray) -> FloatArray:
+        """A start from how much more the clusters' events vary than Poisson counts would."""
+        if self.likelihood.has_intervals or not law.has_mean:
+            return _with_v(plain, law.start)
+        with np.errstate(all="ignore"):
+            d, s = self.likelihood.observed_and_expected(plain)
+            excess = ((d - s) ** 2 - d).sum() / (s @ s)
+        return _with_v(plain, np.clip(np.nan_to_num(excess), 0.05, 2 * law.start))
 
     def _release(
         self, law: FrailtyLaw, start: FloatArray, fixed: BoolArray | bool = False
