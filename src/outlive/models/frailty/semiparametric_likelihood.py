@@ -88,7 +88,9 @@ class Point:
 
     def by_jump(self, by_stretch: FloatArray) -> FloatArray:
         """Columns of values, each times the stretch's hazard at a jump, summed for that jump."""
-        return self.jumps * self.data.sets.totals(by_stretch, self.risk)[0]
+        totals = self.data.sets.totals(by_stretch, self.risk)[0]
+        totals *= self.jumps
+        return totals
 
     @cached_property
     def exposure_gradient(self) -> FloatArray:
@@ -130,21 +132,24 @@ class Point:
         direction = left / diagonal
         size = np.einsum("ij,ij->j", left, direction)
         goal = size * accuracy**2
+        spare = np.empty_like(right)  # Fresh arrays cost more than the sums, once past the cache.
         for products in range(_MOST_PRODUCTS):
             going = size > goal
             if not going.any():
                 return found, bool(np.isfinite(size).all())
             shared = self.moment.dss[:, None] * self.exposure_change(direction)
-            image = diagonal * direction - self.by_jump(shared.take(self.data.owner, axis=0))
+            image = self.by_jump(shared.take(self.data.owner, axis=0))
+            np.subtract(np.multiply(diagonal, direction, out=spare), image, out=image)
             curvature = np.einsum("ij,ij->j", direction, image)
             if (curvature[going] <= 0).any():
                 return found if products else direction, False
             length = going * size / np.where(going, curvature, 1)
-            found += length * direction
-            left -= length * image
-            scaled = left / diagonal
+            found += np.multiply(length, direction, out=spare)
+            left -= np.multiply(length, image, out=spare)
+            scaled = np.divide(left, diagonal, out=spare)
             previous, size = size, np.einsum("ij,ij->j", left, scaled)
-            direction = scaled + going * size / np.where(going, previous, 1) * direction
+            direction *= going * size / np.where(going, previous, 1)
+            direction += scaled
         return found, False
 
 
