@@ -89,7 +89,7 @@ def one_simulation(design, seed):
 
 
 def run(repeats: int | None, n_jobs: int) -> list[Table]:
-    seeds = range(repeats or 100)
+    seeds = range(repeats or 20)
     unseen = {
         "rotterdam to gbsg": held_out(
             f"Surv(rfstime, status) ~ {BREAST}", *breast_cancer(), [365, 730, 1095, 1460, 1825]
