@@ -6,7 +6,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from outlive.numerics.arrays import FloatArray, IntArray
-from outlive.numerics.roots import invert_positive
 
 TINY = 1e-100
 """Stands in for v = 0 in sums whose terms are multiples of v, but whose derivatives are not."""
@@ -69,10 +68,6 @@ class FrailtyLaw(ABC):
     def marginal(self, s: FloatArray, v: float) -> Moment:
         """The log of the Laplace transform: log survival in a new cluster."""
         return self.log_moment(np.zeros(len(s), dtype=np.intp), s, v)
-
-    def exposure_at(self, marginal_hazard: FloatArray, v: float) -> FloatArray:
-        """The s at which a new cluster's cumulative hazard reaches these values."""
-        return invert_positive(lambda s: -self.marginal(s, v).value, marginal_hazard)
 
 
 def ragged_terms(counts: IntArray) -> tuple[IntArray, IntArray, IntArray]:

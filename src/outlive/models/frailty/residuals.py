@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,10 @@ class FittedRows:
     index: pd.Index
     hazards: Callable[[], tuple[FloatArray, FloatArray]]
 
+    @cached_property
+    def _hazards(self) -> tuple[FloatArray, FloatArray]:
+        return self.hazards()
+
     def residuals(self, kind: str, law: FrailtyLaw, v: float, frailties: FloatArray) -> pd.Series:
         """Martingale, deviance or Cox-Snell residuals."""
         kind = choose("kind", kind, ["martingale", "deviance", "cox_snell"])
@@ -29,7 +34,7 @@ class FittedRows:
             raise DataError("Residuals need exact event times, and these lie in intervals.")
         if kind == "cox_snell":
             return pd.Series(self._cox_snell(law, v), self.index, name=kind)
-        event, (at_risk, _) = self.rows.event, self.hazards()
+        event, (at_risk, _) = self.rows.event, self._hazards
         expected = np.where(at_risk > 0, frailties[self.rows.cluster], 0) * at_risk
         values = deviance_residuals(event, expected) if kind == "deviance" else event - expected
         return pd.Series(values, self.index, name=kind)
@@ -39,12 +44,12 @@ class FittedRows:
 
         Putting in the predicted frailty instead would use the row to explain itself.
         """
-        (d, s), (at_risk, _) = self.past(), self.hazards()
+        (d, s), (at_risk, _) = self.past(), self._hazards
         return law.log_moment(d, s, v).value - law.log_moment(d, s + at_risk, v).value
 
     def past(self) -> tuple[IntArray, FloatArray]:
         """The events and the cumulative hazard that each row's cluster had when the row began."""
-        rows, (at_risk, before_entry) = self.rows, self.hazards()
+        rows, (at_risk, before_entry) = self.rows, self._hazards
         ends = rows.cluster + 1j * rows.time  # Complex numbers sort by cluster, then by time.
         order = np.argsort(ends)
         first = np.searchsorted(ends[order], rows.cluster + 0j)

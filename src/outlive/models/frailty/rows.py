@@ -47,11 +47,11 @@ class Rows:
         cuts = np.unique(ends[np.searchsorted(ends, np.arange(size, len(order), size))])
         return np.split(order, cuts[cuts < len(order)])
 
-    def continuing(self) -> BoolArray:
-        """Rows that start just where a censored row of their cluster stops."""
+    def continuing(self, of: IntArray | None = None) -> BoolArray:
+        """Rows that start just where a censored row stops, in their own cluster or in `of`."""
         censored = ~self.event
         stops = self.cluster[censored] + 1j * self.time[censored]
-        return np.isin(self.cluster + 1j * self.start, stops)
+        return np.isin((self.cluster if of is None else of) + 1j * self.start, stops)
 
     def look_split(self) -> bool:
         """Whether far more rows continue another than chance explains.
@@ -59,8 +59,7 @@ class Rows:
         Shifting each start to the next cluster shows how often times agree by chance.
         """
         late = self.start > 0
-        stops = self.cluster[~self.event] + 1j * self.time[~self.event]
         elsewhere = (self.cluster + 1) % (self.cluster.max() + 1)
-        by_chance = np.isin(elsewhere + 1j * self.start, stops)[late].sum()
+        by_chance = self.continuing(elsewhere)[late].sum()
         beyond_chance = self.continuing()[late].sum() - by_chance
         return bool(beyond_chance > max(4 * np.sqrt(by_chance + 1), late.sum() / 10))
