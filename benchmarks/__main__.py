@@ -13,63 +13,61 @@ import sys
 
 import outlive
 from benchmarks import peers, workloads
-from benchmarks.harness import WORKLOADS, measure
+from benchmarks.demos import show_demos
+from benchmarks.growth import SCALES, show_growth
+from benchmarks.harness import BESIDE_PEERS, GROWING
 from benchmarks.markdown import heading, row
+from benchmarks.timing import measure
 
 
-def timed(chosen, failures):
-    for workload in chosen:
-        try:
-            yield workload, measure(workload)
-        except Exception as error:
-            failures.append(f"{workload.name} ({workload.size}): {error!r}")
-
-
-def compare_with_peers(chosen, python, failures):
+def show_peers(pattern, python, budget):
+    """Print a row for each workload that matches, and return what failed to run."""
+    chosen = [workload for workload in BESIDE_PEERS if re.search(pattern, workload.name)]
     fastest = peers.fastest([workload.name for workload in chosen], python)
     heading("Workload", "outlive, s", "Peer", "Peer, s", "Ratio", "Goal", "Memory, MB")
-    for workload, timing in timed(chosen, failures):
+    failures = []
+    for workload in chosen:
+        try:
+            _, [timing] = measure([workload.setup], budget)
+        except (RuntimeError, EOFError) as error:
+            failures.append(f"{workload.name}: {error}")
+            continue
         peer, seconds = fastest[workload.name]
         ratio = seconds / timing.seconds
         goal = f"{workload.ratio:g}" + ("" if ratio >= workload.ratio else " (missed)")
         figures = f"{timing.seconds:.3g}", peer, f"{seconds:.3g}", f"{ratio:.1f}", goal
         row(f"`{workload.name}`", *figures, f"{timing.megabytes:.0f}")
+    return failures
 
 
-def show_growth(chosen, failures):
-    heading("Path", "Size", "First call, s", "Later calls, s", "Growth", "Memory, MB")
-    smaller = {}
-    for workload, timing in timed(chosen, failures):
-        before, smaller[workload.name] = smaller.get(workload.name), timing.seconds
-        growth = f"{timing.seconds / before:.1f}" if before else ""
-        figures = f"{timing.first:.3g}", f"{timing.seconds:.3g}", growth, f"{timing.megabytes:.0f}"
-        row(workload.name, f"{workload.size:,}", *figures)
-
-
-def import_everything():
-    """Library calls are timed without imports, as the peers' are. Commands pay for their own."""
-    for module in pkgutil.walk_packages(outlive.__path__, "outlive."):
+def import_all(package):
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
-    for library in ("formulaic", "scipy.interpolate", "scipy.optimize", "scipy.stats"):
-        importlib.import_module(library)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only workloads that match it")
-    parser.add_argument("--only", choices=["peers", "growth"], help="only one of the two tables")
-    parser.add_argument("--peer-python", help="the Python in which the peers are installed")
+    tables = ["peers", "growth", "demos"]
+    parser.add_argument("--only", choices=tables, help="one table; growth includes the demos")
+    parser.add_argument("--peer-python", type=os.path.abspath, help="the Python that has the peers")
+    parser.add_argument("--budget", type=float, default=3, help="seconds of rounds for each path")
+    parser.add_argument("--usual", action="store_true", help="leave out the larger sizes")
     options = parser.parse_args()
-    for module in pkgutil.iter_modules(workloads.__path__):
-        importlib.import_module(f"{workloads.__name__}.{module.name}")
-    import_everything()
-    chosen = [workload for workload in WORKLOADS if re.search(options.pattern, workload.name)]
+    import_all(workloads)
+    # Library calls are timed without imports, as the peers' are. Commands pay for their own.
+    import_all(outlive)
+    for library in ("formulaic", "scipy.interpolate", "scipy.optimize", "scipy.stats"):
+        importlib.import_module(library)
     failures = []
-    if options.only != "growth":
-        compare_with_peers([w for w in chosen if w.ratio], options.peer_python, failures)
+    if options.only in (None, "peers"):
+        failures += show_peers(options.pattern, options.peer_python, options.budget)
     if options.only != "peers":
-        show_growth([w for w in chosen if w.size], failures)
+        failures += show_demos(options.pattern, options.peer_python)
+    if options.only in (None, "growth"):
+        scales = SCALES[:1] if options.usual else SCALES
+        failures += show_growth(GROWING, options.pattern, options.budget, scales)
     sys.exit("\n".join(["Failed:", *failures]) if failures else 0)
 
 

@@ -1,4 +1,4 @@
-"""Declare a workload, and time it in a process of its own.
+"""Declare a workload. `benchmarks/timing.py` times it, in a temporary folder.
 
 A workload is a function that sets up its input, untimed, and returns the call to time:
 
@@ -7,109 +7,95 @@ A workload is a function that sets up its input, untimed, and returns the call t
         data = classical_data(1_000, 20)
         return lambda: ol.cox("Surv(time, event) ~ .", data)
 
-    @growing("cox residuals", usual=1_000)
-    def _(n):
-        return ol.cox("Surv(time, event) ~ .", classical_data(n, 5)).residuals
-
-    @growing("outlive cox", usual=1_000, scales=(1, 10))
+    @growing("outlive cox", usual=1_000)
     def _(n):
         return command("cox", as_csv(classical_data(n, 5)), "Surv(time, event) ~ .")
+
+Paths that use the same fit share it. Here `fitted(n)` returns a fit and its data:
+
+    growing_uses(fitted, 1_000, {"cox residuals": lambda fit, data: fit.residuals()})
 """
 
-import multiprocessing
-import os
-import resource
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+
+import pandas as pd
+
+import outlive as ol
+from benchmarks.timing import Program
 
 
 @dataclass(frozen=True)
-class Workload:
+class PeerWorkload:
     name: str
     setup: Callable
-    size: int | None = None
-    ratio: float | None = None
+    ratio: float
     """How many times as fast as the fastest peer it should be."""
 
 
 @dataclass(frozen=True)
-class Timing:
-    first: float
-    seconds: float
-    megabytes: float
+class Family:
+    """Paths whose set-ups, by name, each take what `prepare` made of a size."""
+
+    usual: int
+    prepare: Callable
+    setups: dict[str, Callable]
 
 
-WORKLOADS: list[Workload] = []
+BESIDE_PEERS: list[PeerWorkload] = []
+GROWING: list[Family] = []
 
 
 def beside_peers(name, ratio):
     """A workload that the peers run too, under the name that `benchmarks/peers.py` gives it."""
-    return lambda setup: WORKLOADS.append(Workload(name, setup, ratio=ratio))
+    return lambda setup: BESIDE_PEERS.append(PeerWorkload(name, setup, ratio))
 
 
-def growing(name, usual, scales=(1, 10, 100)):
-    """A workload on simulated input, set up for each multiple of its usual size."""
+def growing(name, usual):
+    """A workload on simulated input, set up at its usual size and at 10 and 100 times that."""
+    return lambda setup: GROWING.append(Family(usual, lambda n: n, {name: setup}))
 
-    def register(setup):
-        for scale in scales:
-            WORKLOADS.append(Workload(name, partial(setup, usual * scale), usual * scale))
 
-    return register
+def growing_uses(prepare, usual, uses):
+    """A path for each of `uses`, which take the items of `prepare(n)`, made once for each size."""
+
+    def setup(use):
+        return lambda given: lambda: use(*map(_unused, given))
+
+    GROWING.append(Family(usual, prepare, {name: setup(use) for name, use in uses.items()}))
+
+
+def _unused(value):
+    """A result caches what it has worked out, so each call gets a shallow copy."""
+    return value if isinstance(value, pd.DataFrame | pd.Series) else copy(value)
+
+
+def plots(*names, **options):
+    """Uses that draw the first item with each of these functions of `ol.plot`."""
+
+    def use(name):
+        return lambda result, *_: drawn(getattr(ol.plot, name)(result, **options))
+
+    return {f"plot.{name}": use(name) for name in names}
+
+
+def drawn(axes):
+    """Matplotlib does most of its work when a figure is written."""
+    from matplotlib import pyplot
+
+    ol.export(axes, "figure.svg")
+    pyplot.close("all")
 
 
 def command(*arguments):
-    """A call that runs `outlive`, start-up included. It runs in a temporary folder."""
-    program = Path(sys.executable).with_name("outlive")
-    return partial(subprocess.run, [program, *map(str, arguments)], check=True, capture_output=True)
+    """A call that runs `outlive`, start-up included."""
+    return Program(Path(sys.executable).with_name("outlive"), *arguments)
 
 
 def as_csv(frame, name="cohort.csv"):
-    """Write a command's input in its temporary folder."""
+    """Write a command's input."""
     frame.to_csv(name, index=False)
     return name
-
-
-def measure(workload):
-    """CPU seconds of the first call and of later ones, and peak memory beyond the input."""
-    context = multiprocessing.get_context("fork")
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(_measure, WORKLOADS.index(workload), folder).result()
-
-
-def cpu_seconds(call):
-    """The CPU time of a call, with that of any process that it waits for."""
-
-    def now():
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() + children.ru_utime + children.ru_stime
-
-    start = now()
-    call()
-    return now() - start
-
-
-def _measure(position, folder):
-    os.chdir(folder)
-    call = WORKLOADS[position].setup()
-    Path("/proc/self/clear_refs").write_text("5")  # Forget the peak that set-up reached.
-    before = _peak_megabytes()
-    first, runs = cpu_seconds(call), []
-    if first > 10:  # Whatever a first call adds is lost in that.
-        runs.append(first)
-    while not runs or (len(runs) < 9 and sum(runs) < 0.5):
-        runs.append(cpu_seconds(call))
-    child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    return Timing(first, statistics.median(runs), max(_peak_megabytes() - before, child))
-
-
-def _peak_megabytes():
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024

@@ -3,7 +3,7 @@
 from functools import partial
 
 import outlive as ol
-from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.harness import as_csv, beside_peers, command, drawn, growing, growing_uses, plots
 from benchmarks.inputs import shared_data
 
 PEER_PRIORS = ol.Priors(coef_variance=1000, frailty=ol.GammaPrior(1, 0.001))
@@ -63,36 +63,34 @@ def _(n):
     return fitting("gaussian", n, n // 10)
 
 
-@growing("bayes frailty_table", usual=1_000)
+def fitted(frailty, n):
+    return [fitting(frailty, n)()]
+
+
+def with_new_patients(n):
+    return *fitted("gaussian", 1_000), cohort(n)
+
+
+GAUSSIAN = {"bayes frailty_table": lambda fit: fit.mixed_with([]).frailty_table()}
+GAMMA = {
+    "bayes draws": lambda fit: fit.draws(100),
+    "bayes report": lambda fit: ol.report(fit, "report.html"),
+    "bayes save and load": lambda fit: ol.load(ol.save(fit, "model.json")),
+    "plot.lpml": lambda fit: drawn(ol.plot.lpml(ol.compare([fit]))),
+}
+PREDICTIONS = {
+    "bayes predict_survival": lambda fit, new: fit.predict_survival(new, TIMES),
+    "bayes survival_curves": lambda fit, new: fit.survival_curves(new, TIMES),
+    "bayes predict_median": lambda fit, new: fit.predict_median(new),
+}
+growing_uses(partial(fitted, "gaussian"), 1_000, GAUSSIAN)
+growing_uses(
+    partial(fitted, "gamma"), 1_000, GAMMA | plots("cpo", "pit", "posterior", "prior_posterior")
+)
+growing_uses(with_new_patients, 1_000, PREDICTIONS)
+
+
+@growing("outlive bayes, one model", usual=500)
 def _(n):
-    fit = fitting("gaussian", n)()
-    return lambda: fit.mixed_with([]).frailty_table()  # A fresh copy has nothing cached.
-
-
-@growing("bayes draws", usual=1_000)
-def _(n):
-    return partial(fitting("gamma", n)().draws, 100)
-
-
-for method in ("predict_survival", "survival_curves"):
-
-    @growing(f"bayes {method}", usual=1_000)
-    def _(n, method=method):
-        return partial(getattr(fitting("gaussian", 1_000)(), method), cohort(n), TIMES)
-
-
-@growing("bayes predict_median", usual=1_000)
-def _(n):
-    return partial(fitting("gaussian", 1_000)().predict_median, cohort(n))
-
-
-@growing("bayes report", usual=1_000)
-def _(n):
-    return partial(ol.report, fitting("gamma", n)(), "report.html")
-
-
-@growing("outlive bayes", usual=500, scales=(1, 10))
-def _(n):
-    return command(
-        "bayes", as_csv(cohort(n)), FORMULA, "--cluster", "cluster", "--report", "r.html"
-    )
+    model = FORMULA, "--cluster", "cluster", "--family", "lognormal", "--frailty", "gamma"
+    return command("bayes", as_csv(cohort(n)), *model, "--report", "bayes.html")

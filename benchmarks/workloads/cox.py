@@ -3,7 +3,7 @@
 import numpy as np
 
 import outlive as ol
-from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.harness import as_csv, beside_peers, command, drawn, growing, growing_uses, plots
 from benchmarks.inputs import HORIZONS, classical_data, shared_data
 
 EVERYTHING = "Surv(time, event) ~ ."
@@ -72,6 +72,12 @@ def _(n):
     return lambda: semiparametric(FORMULA, data, "id", "gamma").survival_curves(data, HORIZONS)
 
 
+@growing("cox", usual=1_000)
+def _(n):
+    data = clustered(n)
+    return lambda: ol.cox(FORMULA, data)
+
+
 @growing("cox, start-stop with robust predictions", usual=1_000)
 def _(n):
     data, formula = clustered(n), FORMULA.replace("(time", "(start, time")
@@ -89,10 +95,16 @@ def _(n):
     return call
 
 
-@growing("cox by period", usual=1_000)
-def _(n):
-    fit = ol.cox(FORMULA, clustered(n))
-    return lambda: fit.by_period([365, 730])
+def fitted(n):
+    data = clustered(n)
+    return ol.cox(FORMULA, data), ol.cox(FORMULA.replace("event", "cause"), data, causes=[1, 2])
+
+
+ON_A_FIT = {
+    "cox by period": lambda fit, _: fit.by_period([365, 730]),
+    "plot.incidence": lambda _, by_cause: drawn(ol.plot.incidence(by_cause)),
+}
+growing_uses(fitted, 1_000, ON_A_FIT | plots("survival", "forest", "cox_residuals", "schoenfeld"))
 
 
 @growing("cox, competing risks for 100 patients", usual=1_000)

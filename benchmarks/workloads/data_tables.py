@@ -5,7 +5,7 @@ import pandas as pd
 import pyreadstat
 
 import outlive as ol
-from benchmarks.harness import as_csv, command, growing
+from benchmarks.harness import as_csv, command, growing, growing_uses
 from benchmarks.inputs import classical_data
 
 FORMULA = "Surv(time, event) ~ x1 + x2 + x3 + x4 + site"
@@ -51,18 +51,13 @@ def pooled_fits(rows):
     return [ol.cox(FORMULA, table) for table in tables], tables[0]
 
 
-@growing("pool", 1_000)
-def _(rows):
-    fits, _ = pooled_fits(rows)
-    return lambda: ol.pool(fits).table()
+POOLED = {
+    "pool": lambda fits, _: ol.pool(fits).table(),
+    "pool: survival": lambda fits, table: ol.pool(fits).survival_curves(table, [365, 730]),
+}
+growing_uses(pooled_fits, 1_000, POOLED)
 
 
-@growing("pool: survival", 1_000)
-def _(rows):
-    fits, table = pooled_fits(rows)
-    return lambda: ol.pool(fits).survival_curves(table, [365, 730])
-
-
-@growing("outlive cox --impute", 1_000, scales=(1, 10))
+@growing("outlive cox --impute", 500)
 def _(rows):
     return command("cox", as_csv(incomplete(rows)), FORMULA, "--impute", 5)

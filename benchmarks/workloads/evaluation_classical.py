@@ -3,7 +3,7 @@
 import numpy as np
 
 import outlive as ol
-from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.harness import as_csv, beside_peers, command, drawn, growing, growing_uses, plots
 from benchmarks.inputs import HORIZONS, classical_data
 
 OUTCOME = "Surv(time, event)"
@@ -42,12 +42,9 @@ def register_formula(name, formula, **options):
         return lambda: str(getattr(ol, name)(formula, data, **options))
 
 
-def register_use(name, use):
-    @growing(name, usual=1_000)
-    def _(n):
-        data = classical_data(n, 5)
-        fit = ol.aft(f"{OUTCOME} ~ ns(x1, df=3) + x2 + x3", data, "weibull")
-        return lambda: use(fit, data)
+def aft_fit(n):
+    data = classical_data(n, 5)
+    return ol.aft(f"{OUTCOME} ~ ns(x1, df=3) + x2 + x3", data, "weibull"), data
 
 
 register_peer("concordance_1m", 3, 1_000_000, "concordance")
@@ -64,11 +61,29 @@ register_formula("logrank", f"{BY_GROUP} + strata(x2 > 0)")
 register_formula("describe", f"{OUTCOME} ~ .", tests=True)
 register_formula("aft", f"{OUTCOME} ~ x1 + x2 + x3 + x4 + x5")
 
-register_use("aft predictions", lambda fit, data: fit.survival_curves(data, HORIZONS))
-register_use("aft residuals", lambda fit, data: fit.residuals("deviance"))
-register_use("aft report", lambda fit, data: ol.report(fit, "aft.html"))
-register_use("anova", lambda fit, data: ol.anova(fit))
-register_use("contrast", lambda fit, data: ol.contrast(fit, data, {"x1": 0}))
+ON_A_FIT = {
+    "aft predictions": lambda fit, data: fit.survival_curves(data, HORIZONS),
+    "aft residuals": lambda fit, data: fit.residuals("deviance"),
+    "aft report": lambda fit, data: ol.report(fit, "aft.html"),
+    "anova": lambda fit, data: ol.anova(fit),
+    "contrast": lambda fit, data: ol.contrast(fit, data, {"x1": 0}),
+    "plot.contrast": lambda fit, data: drawn(
+        ol.plot.contrast(ol.contrast(fit, {"x1": np.linspace(-2, 2)}, {"x1": 0}))
+    ),
+}
+growing_uses(aft_fit, 1_000, ON_A_FIT | plots("aft_residuals"))
+
+for metric in ("roc", "calibration", "decision_curve"):
+    growing_uses(lambda n, name=metric: [getattr(ol, name)(*predicted(n))], 1_000, plots(metric))
+growing_uses(
+    lambda n: [ol.kaplan_meier(BY_GROUP, classical_data(n, 5))], 1_000, plots("kaplan_meier")
+)
+
+
+@growing("concordance", usual=10_000)
+def _(n):
+    given = marked(n)
+    return lambda: ol.concordance(*given)
 
 
 @growing("concordance, Uno's, paired", usual=10_000)

@@ -1,7 +1,7 @@
 """Parametric frailty models, and what spans models: comparing and simulating."""
 
 import outlive as ol
-from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.harness import as_csv, beside_peers, command, drawn, growing, growing_uses, plots
 from benchmarks.inputs import shared_data
 
 COVARIATES = {f"x{j}": 0.3 * (-0.7) ** j for j in range(10)}
@@ -55,27 +55,26 @@ for baseline in ["lognormal", "tpxg", "spline"]:
     growing_fit(f"frailty, {baseline} baseline", 1_000, baseline=baseline)
 
 
-@growing("frailty, intervals", 400, scales=(1, 10))
+@growing("frailty, intervals", 400)
 def _(rows):
     data = clustered(rows).eval("lower = time // 90 * 90")
     formula = "Interval(lower, lower + 90, event) ~ x0 + x1"
     return lambda: ol.frailty(formula, data, "cluster")
 
 
-def growing_use(name, use):
-    @growing(f"frailty: {name}", 1_000)
-    def _(rows):
-        fit, data = fitted(rows)
-        return lambda: use(fit, data)
-
-
-growing_use("profile interval", lambda fit, _: fit.frailty_interval(0.9))
-growing_use("frailties", lambda fit, _: fit.frailty_table())
-growing_use("residuals", lambda fit, _: fit.residuals("cox_snell"))
-growing_use("survival", lambda fit, data: fit.survival_curves(data, GRID))
-growing_use("hazard", lambda fit, data: fit.hazard_curves(data, GRID, conditional=True))
-growing_use("median", lambda fit, data: fit.predict_median(data))
-growing_use("simulate", lambda fit, data: ol.simulate(fit, data, censoring=0.3))
+ON_A_FIT = {
+    "frailty: profile interval": lambda fit, _: fit.frailty_interval(0.9),
+    "frailty: frailties": lambda fit, _: fit.frailty_table(),
+    "frailty: residuals": lambda fit, _: fit.residuals("cox_snell"),
+    "frailty: survival": lambda fit, data: fit.survival_curves(data, GRID),
+    "frailty: hazard": lambda fit, data: fit.hazard_curves(data, GRID, conditional=True),
+    "frailty: median": lambda fit, data: fit.predict_median(data),
+    "frailty: simulate": lambda fit, data: ol.simulate(fit, data, censoring=0.3),
+    "frailty: report": lambda fit, _: ol.report(fit, "frailty.html"),
+    "compare": lambda fit, _: ol.compare({"one": fit, "other": fit}),
+    "plot.ranking": lambda fit, _: drawn(ol.plot.ranking(ol.compare([fit]))),
+}
+growing_uses(fitted, 1_000, ON_A_FIT | plots("fitted_survival", "frailties", "cox_snell"))
 
 
 @growing("rank_frailty", 200)
@@ -84,12 +83,22 @@ def _(rows):
     return lambda: ol.rank_frailty("Surv(time, event) ~ x0 + x1", data, "cluster").table()
 
 
-@growing("simulation_study", 10, scales=(1, 10))
-def _(repeats):
+@growing("simulate a stated model", 1_000)
+def _(rows):
+    return lambda: clustered(rows)
+
+
+@growing("simulated_heart_failure", 497)
+def _(rows):
+    return lambda: ol.simulated_heart_failure(rows)
+
+
+@growing("simulation_study, 10 repeats", 400)
+def _(rows):
     def fit(data):
         return ol.frailty(FORMULA, data, "cluster")
 
-    return lambda: ol.simulation_study(TRUTH, fit, n=20, repeats=repeats)
+    return lambda: ol.simulation_study(TRUTH, fit, n=rows // 20, repeats=10)
 
 
 @growing("outlive frailty", 200)

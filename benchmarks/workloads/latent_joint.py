@@ -3,7 +3,7 @@
 from functools import partial
 
 import outlive as ol
-from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.harness import as_csv, beside_peers, command, drawn, growing, growing_uses, plots
 from benchmarks.inputs import shared_data
 from benchmarks.latent_cohort import MODEL, latent_cohort
 
@@ -39,7 +39,7 @@ def _():
 
 
 growing("joint_latent", usual=USUAL)(partial(fitting, ol.joint_latent))
-growing("class_table", usual=USUAL, scales=(1, 10))(partial(fitting, ol.class_table))
+growing("class_table", usual=213)(partial(fitting, ol.class_table))
 
 ON_A_FIT = {
     "predict_risk": lambda fit, data: fit.predict_risk(data, 2, 2),
@@ -49,25 +49,28 @@ ON_A_FIT = {
     "residuals": lambda fit, data: (fit.residuals(), fit.residuals("conditional")),
     "epoce": lambda fit, data: fit.epoce([1, 2]),
     "loglik_without": lambda fit, data: fit.loglik_without(["event:x"]),
-    "simulate": ol.simulate,
+    "simulate": lambda fit, data: ol.simulate(fit, data),
     "report": lambda fit, data: ol.report(fit, "latent.html"),
-    "save": lambda fit, data: ol.save(fit, "latent.json"),
+    "save and load": lambda fit, data: ol.load(ol.save(fit, "latent.json")),
 }
-for name, call in ON_A_FIT.items():
-    growing(f"joint_latent {name}", usual=USUAL)(lambda n, call=call: partial(call, *fitted(n)))
+USES = {f"joint_latent {name}": use for name, use in ON_A_FIT.items()} | {
+    "landmark_accuracy in-sample": lambda fit, _: ol.landmark_accuracy(fit, [1, 2, 3], 2, folds=0),
+    "plot.patient": lambda fit, data: drawn(ol.plot.patient(fit, data, landmark=0.5, subject=0)),
+}
+growing_uses(fitted, USUAL, USES | plots("class_survival", "class_trajectories"))
 
 
-@growing("landmark_accuracy in-sample", usual=USUAL)
+def judged(n):
+    fit, _ = fitted(n)
+    return ol.landmark_accuracy(fit, [1, 2, 3], 2, folds=0), fit
+
+
+FOLDS = {"landmark_accuracy, 2 folds": lambda _, fit: ol.landmark_accuracy(fit, [1, 2], 2, folds=2)}
+growing_uses(judged, 300, FOLDS | plots("landmark_auc"))
+
+
+@growing("outlive joint, 2 classes, in-sample", usual=213)
 def _(n):
-    return partial(ol.landmark_accuracy, fitted(n)[0], [1, 2, 3], 2, folds=0)
-
-
-@growing("landmark_accuracy", usual=USUAL, scales=(1, 10))
-def _(n):
-    return partial(ol.landmark_accuracy, fitted(n)[0], [1, 2, 3], 2)
-
-
-@growing("outlive joint", usual=300, scales=(1, 10))
-def _(n):
-    model = MODEL["marker"], MODEL["event"], "--subject", "id", "--time", "t"
-    return command("joint", as_csv(latent_cohort(n)), *model, "--report", "joint.html")
+    model = MODEL["marker"], MODEL["event"], "--subject", "id", "--time", "t", "--classes", 2
+    data = as_csv(latent_cohort(n, visits=3))
+    return command("joint", data, *model, "--folds", 0, "--report", "joint.html")

@@ -1,7 +1,9 @@
 """Reports, exports, model files and the commands that are no one model's."""
 
+from pathlib import Path
+
 import outlive as ol
-from benchmarks.harness import as_csv, command, growing
+from benchmarks.harness import as_csv, command, drawn, growing, growing_uses
 from benchmarks.inputs import classical_data
 
 FORMULA = "Surv(time, event) ~ ."
@@ -13,28 +15,18 @@ def cox(n):
     return ol.cox(FORMULA, data.assign(time=data["time"] + data.index / n))
 
 
-@growing("report", usual=1_000)
-def _(n):
-    fit = cox(n)
-    return lambda: ol.report(fit, "report.html")
-
-
-@growing("save", usual=1_000)
-def _(n):
-    fit = cox(n)
-    return lambda: ol.save(fit, "model.json")
+ON_A_FIT = {
+    "report": lambda fit: ol.report(fit, "report.html"),
+    "save": lambda fit: ol.save(fit, "model.json"),
+    "export a fit in every format": lambda fit: ol.export(fit, "paper"),
+}
+growing_uses(lambda n: [cox(n)], 1_000, ON_A_FIT)
 
 
 @growing("load", usual=1_000)
 def _(n):
     path = ol.save(cox(n), "model.json")
     return lambda: ol.load(path)
-
-
-@growing("export a fit in every format", usual=1_000)
-def _(n):
-    fit = cox(n)
-    return lambda: ol.export(fit, "paper")
 
 
 def exporting(suffix):
@@ -52,7 +44,7 @@ for suffix, usual in {"csv": 10_000, "xlsx": 500, "docx": 20, "tex": 100, "md": 
 @growing("plot.survival of predictions", usual=1_000)
 def _(n):
     predictions = cox(1_000).predict_survival(classical_data(n, 5), range(0, 3000, 100))
-    return lambda: ol.export(ol.plot.survival(predictions), "curves.svg")
+    return lambda: drawn(ol.plot.survival(predictions))
 
 
 @growing("outlive predict", usual=10_000)
@@ -61,10 +53,9 @@ def _(n):
     return command("predict", model, new, "--times", 365, 730, "--output", "predictions.csv")
 
 
-@growing("outlive --help", usual=1, scales=(1,))
+@growing("outlive run", usual=1_000)
 def _(n):
-    return command("--help")
-
-
-for study in ("frailty", "bayes", "joint", "score"):
-    growing(f"outlive demo {study}", 1, scales=(1,))(lambda n, name=study: command("demo", name))
+    data = as_csv(classical_data(n, 5))
+    study = f'study = "cox"\ndata = "{data}"\nformula = "{FORMULA}"\nsave = "model.json"\n'
+    Path("study.toml").write_text(study)
+    return command("run", "study.toml")

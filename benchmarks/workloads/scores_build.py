@@ -3,7 +3,7 @@
 import numpy as np
 
 import outlive as ol
-from benchmarks.harness import as_csv, beside_peers, command, growing
+from benchmarks.harness import as_csv, beside_peers, command, growing, growing_uses, plots
 from benchmarks.inputs import HORIZONS, classical_data
 
 OUTCOME = "Surv(time, event)"
@@ -20,63 +20,57 @@ def _():
     return lambda: ol.build_score(FORMULA, data, HORIZONS)
 
 
-@growing("build_score, 20 repeats", usual=1_024)
+@growing("build_score, 10 repeats", usual=1_024)
 def _(n):
     data = classical_data(n, 30)
-    return lambda: ol.build_score(FORMULA, data, HORIZONS, bootstrap=20)
+    return lambda: ol.build_score(FORMULA, data, HORIZONS, bootstrap=10)
 
 
-@growing("build_score stepwise, 2 repeats", usual=1_024)
+@growing("build_score stepwise, 1 repeat", usual=1_024)
 def _(n):
-    data = classical_data(n, 30)
-    return lambda: ol.build_score(FORMULA, data, HORIZONS, "stepwise", bootstrap=2)
+    data = classical_data(n, 10)
+    return lambda: ol.build_score(FORMULA, data, HORIZONS, "stepwise", bootstrap=1)
 
 
-@growing("build_score imputed, 2 repeats", usual=1_024)
+@growing("build_score imputed twice, 1 repeat", usual=1_024)
 def _(n):
     data = classical_data(n, 10)
     gaps = (np.random.default_rng(0).random(data.shape) < 0.1) & data.columns.str.startswith("x")
     data = data.mask(gaps)
-    return lambda: ol.build_score(FORMULA, data, HORIZONS, bootstrap=2, impute=5)
+    return lambda: ol.build_score(FORMULA, data, HORIZONS, bootstrap=1, impute=2)
 
 
-@growing("score predict_risk", usual=1_024)
+def compared(result, data):
+    return ol.scores.compare_scores(OUTCOME, data, [result, "x1 + x2 + x3"], HORIZONS)
+
+
+def with_new_patients(n):
+    return built(), classical_data(n, 10)
+
+
+def built_on(n):
+    return [ol.build_score(FORMULA, classical_data(n, 10), HORIZONS, "stepwise", bootstrap=1)]
+
+
+ON_NEW_PATIENTS = {
+    "score predict_risk": lambda result, new: result.score.predict_risk(new),
+    "score calibrate": lambda result, new: result.score.calibrate(OUTCOME, new, HORIZONS),
+    "validate_score": lambda result, new: ol.scores.validate_score(result.score, new),
+    "compare_scores": compared,
+    "svm_check": lambda result, new: ol.scores.svm_check(OUTCOME, new, [result], HORIZONS),
+}
+ON_A_BUILD = {
+    "score report": lambda result: ol.report(result, "report.html"),
+    "score_card": lambda result: ol.score_card(result, "card.html"),
+    **plots("risk_by_points", "selection", "stability"),
+    **plots("cutoff_roc", "risk_by_percentile", variable="x1"),
+}
+growing_uses(with_new_patients, 1_024, ON_NEW_PATIENTS)
+growing_uses(built_on, 1_024, ON_A_BUILD)
+growing_uses(lambda n: [compared(*with_new_patients(n))], 1_024, plots("by_horizon"))
+
+
+@growing("outlive score, 10 repeats", usual=1_024)
 def _(n):
-    score, data = built().score, classical_data(n, 10)
-    return lambda: score.predict_risk(data)
-
-
-@growing("score calibrate", usual=1_024)
-def _(n):
-    score, data = built().score, classical_data(n, 10)
-    return lambda: score.calibrate(OUTCOME, data, HORIZONS)
-
-
-@growing("validate_score", usual=1_024)
-def _(n):
-    score, data = built().score, classical_data(n, 10)
-    return lambda: ol.scores.validate_score(score, data)
-
-
-@growing("compare_scores", usual=1_024)
-def _(n):
-    models, data = [built(), "x1 + x2 + x3"], classical_data(n, 10)
-    return lambda: ol.scores.compare_scores(OUTCOME, data, models, HORIZONS)
-
-
-@growing("svm_check", usual=1_024)
-def _(n):
-    models, data = [built()], classical_data(n, 10)
-    return lambda: ol.scores.svm_check(OUTCOME, data, models, HORIZONS)
-
-
-@growing("score report and card", usual=1_024)
-def _(n):
-    result = ol.build_score(FORMULA, classical_data(n, 10), HORIZONS, bootstrap=2)
-    return lambda: (ol.report(result, "report.html"), ol.score_card(result, "card.html"))
-
-
-@growing("outlive score", usual=1_024, scales=(1, 10))
-def _(n):
-    cohort = as_csv(classical_data(n, 30))
-    return command("score", cohort, FORMULA, "--horizons", *HORIZONS, "--report", "report.html")
+    model = as_csv(classical_data(n, 10)), FORMULA, "--horizons", *HORIZONS
+    return command("score", *model, "--bootstrap", 10, "--report", "report.html")

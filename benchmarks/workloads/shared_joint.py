@@ -3,7 +3,7 @@
 from functools import partial
 
 import outlive as ol
-from benchmarks.harness import beside_peers, growing
+from benchmarks.harness import beside_peers, growing, growing_uses, plots
 from benchmarks.inputs import shared_data
 from benchmarks.joint_cohort import MODEL, joint_cohort
 
@@ -23,7 +23,7 @@ def fitted(n, association="value"):
 
 
 def large_fit(n):
-    return ol.joint_shared(data=joint_cohort(n, readings=3), **MODEL)
+    return [ol.joint_shared(data=joint_cohort(n, readings=3), **MODEL)]
 
 
 @beside_peers("srem_random_effects", ratio=200)
@@ -55,46 +55,25 @@ def fitting(association, causes, n):
     return partial(ol.joint_shared, data=data, association=association, causes=codes, **MODEL)
 
 
-for name in ("random_effects", "value", "value+slope"):
-    growing(f"joint_shared {name}", usual=USUAL)(partial(fitting, name, 1))
-growing("joint_shared two causes", usual=USUAL)(partial(fitting, "random_effects", 2))
+for name, usual in {"random_effects": USUAL, "value": USUAL, "value+slope": 467}.items():
+    growing(f"joint_shared {name}", usual)(partial(fitting, name, 1))
+growing("joint_shared two causes", usual=467)(partial(fitting, "random_effects", 2))
 
 
-@growing("joint_shared predict_risk", usual=USUAL)
-def _(n):
-    fit, new = fitted(n)
-    return lambda: fit.predict_risk(new, 2, 2)
-
-
-@growing("joint_shared risk_curves", usual=100)
-def _(n):
-    fit, new = fitted(n)
-    return lambda: fit.risk_curves(new, 2, [1, 2])
-
-
-@growing("joint_shared predict_marker", usual=USUAL)
-def _(n):
-    fit, new = fitted(n)
-    return lambda: fit.predict_marker(new, 2, [3, 4])
-
-
-@growing("joint_shared marker_curves", usual=100)
-def _(n):
-    fit, new = fitted(n)
-    return lambda: fit.marker_curves(new, 2, [3, 4])
-
-
-@growing("joint_shared simulate", usual=USUAL)
-def _(n):
-    return partial(ol.simulate, *fitted(n))
-
-
-@growing("joint_shared residuals", usual=USUAL)
-def _(n):
-    fit = large_fit(n)
-    return lambda: (fit.residuals("martingale"), fit.residuals("conditional"))
-
-
-@growing("joint_shared report", usual=USUAL)
-def _(n):
-    return partial(ol.report, large_fit(n), "report.html")
+PREDICTIONS = {
+    "joint_shared predict_risk": lambda fit, new: fit.predict_risk(new, 2, 2),
+    "joint_shared predict_marker": lambda fit, new: fit.predict_marker(new, 2, [3, 4]),
+}
+FOR_FEWER = {
+    "joint_shared risk_curves": lambda fit, new: fit.risk_curves(new, 2, [1, 2]),
+    "joint_shared marker_curves": lambda fit, new: fit.marker_curves(new, 2, [3, 4]),
+}
+ON_A_FIT = {
+    "joint_shared residuals": lambda fit: [fit.residuals(k) for k in ("martingale", "conditional")],
+    "joint_shared report": lambda fit: ol.report(fit, "report.html"),
+    "joint_shared save and load": lambda fit: ol.load(ol.save(fit, "shared.json")),
+}
+growing_uses(fitted, USUAL, PREDICTIONS)
+growing_uses(fitted, 100, FOR_FEWER)
+growing_uses(fitted, 213, {"joint_shared simulate": lambda fit, new: ol.simulate(fit, new)})
+growing_uses(large_fit, USUAL, ON_A_FIT | plots("marker_qq", "marker_residuals", "martingale"))
