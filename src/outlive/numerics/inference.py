@@ -1,5 +1,8 @@
 """Normal and chi-square arithmetic for intervals and tests."""
 
+from numbers import Integral
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, ndtr, ndtri
@@ -13,6 +16,14 @@ def check_share(value: float, name: str, example: float = 0.5) -> float:
     if not isinstance(value, float | np.floating) or not 0 < value < 1:
         raise DataError(f"{name} is {value}: give a number between 0 and 1, such as {example}.")
     return float(value)
+
+
+def check_count(value: Any, name: str, least: int, most: int | None = None) -> int:
+    """One whole number from `least` to `most`."""
+    if isinstance(value, Integral) and least <= int(value) <= (np.inf if most is None else most):
+        return int(value)
+    reach = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+    raise DataError(f"{name} is {value!r}: give a whole number {reach}.")
 
 
 def normal_quantile(level: float) -> float:
