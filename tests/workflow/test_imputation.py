@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import stats
 
 import outlive as ol
@@ -209,3 +210,31 @@ def test_a_pooled_joint_model_counts_its_subjects_and_gives_hazard_ratios():
     model["marker"] += " + scale(age)"
     with pytest.raises(ol.DataError, match="another centre"):
         ol.pool([ol.joint_shared(event=event, data=table, **model) for table in tables])
+
+
+def test_one_chain_gives_successive_imputations(lung):
+    imputer, rows = Imputer.learn(FORMULA, lung), np.arange(150)
+    first, second = imputer.successive(np.random.default_rng(0), rows, 3, 2)
+    for cycles, found in ((3, first), (4, second)):
+        expected = imputer.donors(np.random.default_rng(0), rows, cycles)
+        assert all(np.array_equal(found[name], expected[name]) for name in COVARIATES)
+    assert not np.array_equal(first["meal.cal"], second["meal.cal"])
+
+
+def test_incomplete_covariates_inform_each_other():
+    rng, n = np.random.default_rng(0), 2_000
+    level = rng.integers(3, size=n)
+    x = np.array([0, 3, -3])[level] + 0.5 * rng.standard_normal(n)
+    truth = pd.DataFrame({"x": x, "site": np.array(["a", "b", "c"])[level]})
+    data = truth.mask(rng.random((n, 2)) < 0.3).assign(time=rng.exponential(size=n), event=1)
+    (table,) = ol.impute("Surv(time, event) ~ x + site", data, m=1)
+    assert (table.site == truth.site)[data.site.isna() & data.x.notna()].mean() > 0.95
+    assert (table.x - x)[data.x.isna() & data.site.notna()].std() == pytest.approx(0.71, abs=0.1)
+    assert table.groupby("site").x.std().max() < 0.7
+
+
+def test_global_settings_are_neither_read_nor_changed(lung, tables):
+    state = np.random.get_state()  # noqa: NPY002
+    with sklearn.config_context(transform_output="pandas"):
+        assert ol.impute(FORMULA, lung, m=1)[0].equals(tables[0])
+    np.testing.assert_equal(np.random.get_state(), state)  # noqa: NPY002

@@ -22,21 +22,27 @@ _FEWEST_DONORS = 3
 class Variable:
     """A column as standardised predictors, of which the first `width` say what its value is.
 
+    `forms` has a row for each predictor. Its columns are the table's rows, and then the mean.
     An auxiliary variable is not `imputed`. One that is `by_group` has a single value in each group.
     """
 
     name: str
     recorded: BoolArray
-    columns: FloatArray
+    forms: FloatArray
     width: int
     imputed: bool
     interacts: bool
     by_group: bool
 
-    @property
-    def target(self) -> FloatArray:
+    def target(self, rows: IntArray) -> FloatArray:
         """What is predicted, to find donors by."""
-        return self.columns[:, : self.width]
+        return self.forms[: self.width].take(rows, axis=1)
+
+    def predictors(self, rows: IntArray, outcome: FloatArray) -> FloatArray:
+        """What it predicts others with. Rows 1 and 2 of `outcome` are the flag and the hazard."""
+        values = self.forms.take(rows, axis=1)
+        # An interaction makes its partner's link with the outcome depend on this variable.
+        return np.vstack([values * one for one in outcome[:3]]) if self.interacts else values
 
     def require_donors(self, count: int) -> None:
         """Refuse to impute from next to nothing."""
@@ -87,12 +93,13 @@ def incomplete_table(
                 "or drop the rows that lack it."
             )
         if blocks:
-            columns = np.zeros((len(frame), sum(block.shape[1] for block in blocks)))
-            columns[recorded] = _standardised(np.hstack(blocks))
-            by_group = groups is not None and _constant_within(groups[recorded], columns[recorded])
+            values = _standardised(np.hstack(blocks))
+            forms = np.zeros((values.shape[1], len(frame) + 1))
+            forms[:, np.flatnonzero(recorded)] = values.T
+            by_group = groups is not None and _constant_within(groups[recorded], values)
             width = blocks[0].shape[1]
             variables.append(
-                Variable(name, recorded, columns, width, imputed, name in partners, by_group)
+                Variable(name, recorded, forms, width, imputed, name in partners, by_group)
             )
     table = frame.copy(deep=False)
     # Every completed table must give a spline the same knots, or the fits cannot be pooled.
