@@ -141,10 +141,15 @@ class VisitLayout:
                 linked, [name for name in needed if name in own or linked.has(name)]
             )
         when = to_numbers(find_column(frame, self.require_clock()))
-        first, landmark = np.full(len(linked.ids), np.inf), landmark * _ROUNDING
+        unread = self._unread(self.known_at(linked, landmark), needed)
+        return self._read(unread, linked.only(when <= landmark * _ROUNDING), when)
+
+    def known_at(self, linked: Linked, landmark: float) -> Linked:
+        """The visits whose covariates count at the landmark: those by then, or else the first."""
+        when = to_numbers(find_column(linked.frame, self.require_clock()))
+        first = np.full(len(linked.ids), np.inf)
         np.fmin.at(first, linked.owner, when)
-        known = linked.only(~(when > np.maximum(landmark, first)[linked.owner]))
-        return self._read(self._unread(known, needed), linked.only(when <= landmark), when)
+        return linked.only(~(when > np.maximum(landmark * _ROUNDING, first)[linked.owner]))
 
     def require_clock(self) -> str:
         """The column of the visits' times on the event's clock."""

@@ -7,6 +7,8 @@ import pandas as pd
 from outlive.data.read import read
 from outlive.errors import DataError
 
+__all__ = ["NAMES", "load"]
+
 NAMES = ("gbsg", "kidney", "lung", "pbcseq", "rotterdam")
 
 

@@ -120,7 +120,7 @@ def _sources(
     units = groups if variable.by_group and groups is not None else np.arange(len(rows))
     source = np.full(units.max() + 1, np.nan)
     source[units[recorded]] = rows[recorded]
-    variable.require_donors(np.count_nonzero(np.bincount(units, has_outcome)[~np.isnan(source)]))
+    variable.require_donors(int((np.bincount(units, has_outcome)[~np.isnan(source)] > 0).sum()))
     return source[units]
 
 

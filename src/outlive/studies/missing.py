@@ -16,7 +16,7 @@ from outlive.numerics.parallel import parallel_map
 from outlive.results.fit import Fit
 from outlive.results.table import Block, Caution, Table
 from outlive.workflow.impute import impute as impute_tables
-from outlive.workflow.pool import pool
+from outlive.workflow.pool import combined
 
 MOST_DROPPED = 0.2
 """A study stops if it would lose a larger share of its rows, unless told what to do."""
@@ -67,8 +67,7 @@ class MissingValues:
 
     def fit(self, fit_to: Callable[[pd.DataFrame], F]) -> Any:
         """The fit to the study's table, or the pooled fits to the completed ones."""
-        fits = self.fits(fit_to)
-        return pool(fits) if self.imputed else fits[0]
+        return combined(self.fits(fit_to))
 
     def blocks(self, n_params: int | None = None) -> list[Block]:
         """For a report's data section: what was done, the pattern, and events per parameter."""

@@ -8,8 +8,8 @@ import pandas as pd
 
 from outlive.data.columns import require_names
 from outlive.data.read import DataSource, as_frame
-from outlive.errors import DataError
 from outlive.models.imputation import Imputer
+from outlive.numerics.inference import check_count
 from outlive.numerics.parallel import parallel_map
 
 MOST_IMPUTATIONS = 1_000
@@ -45,8 +45,7 @@ def impute(
         auxiliary: Other columns that help to predict the missing values. They stay as they are.
         n_jobs: Workers; -1 uses every core.
     """
-    if not isinstance(m, int | np.integer) or not 1 <= m <= MOST_IMPUTATIONS:
-        raise DataError(f"m is {m!r}: give a whole number from 1 to {MOST_IMPUTATIONS:,}.")
+    m, seed = check_count(m, "m", 1, MOST_IMPUTATIONS), check_count(seed, "seed", 0)
     require_names(cluster=cluster, subject=subject)
     imputer = Imputer.learn(
         formula,

@@ -218,6 +218,11 @@ def pool(fits: Iterable[Fit]) -> Fit:
     )
 
 
+def combined(fits: Sequence[Fit]) -> Fit:
+    """The pool of the fits to several imputed tables, or the fit to the only table."""
+    return pool(fits) if len(fits) > 1 else fits[0]
+
+
 def rubin_of(fits: Sequence[Fit]) -> Rubin:
     """The fits' coefficients, ready for pooling."""
     first = fits[0]
