@@ -207,19 +207,18 @@ def test_periods_are_a_fit_to_split_rows():
 
 
 def test_robust_intervals_by_period_are_the_jackknife(tmp_path):
-    data = messy()
+    data, times = messy(), [3, 4, 7]
 
     def log_hazard(table):
-        fit = ol.cox(MESSY, table, weights="w").by_period([4], "x")
-        return np.log(-np.log(fit.predict_survival(data[:3], [3, 7])))
+        fit = ol.cox(MESSY, table, weights="w").by_period([3, 5], "x")
+        return np.log(-np.log(fit.predict_survival(data[:3], times)))
 
-    fit = ol.cox(MESSY, data, weights="w", cluster="id").by_period([4], "x")
-    curves = fit.survival_curves(data[:3], [3, 7])
+    fit = ol.cox(MESSY, data, weights="w", cluster="id").by_period([3, 5], "x")
+    curves = fit.survival_curves(data[:3], times)
     se = np.log(np.log(curves.lower) / np.log(curves.estimate)) / 1.959964
     assert_allclose(se, jackknife_se(log_hazard, data), rtol=1e-5)
-    loaded = ol.load(ol.save(fit, tmp_path / "periods.json")).survival_curves(data[:3], [3, 7])
-    assert loaded.estimate.equals(curves.estimate)
-    assert "no intervals" in loaded.label
+    loaded = ol.load(ol.save(fit, tmp_path / "periods.json")).survival_curves(data[:3], times)
+    assert loaded.table().equals(curves.table())
 
 
 def test_stepwise_moves_whole_terms_and_asks_only_for_those_kept(kidney, tmp_path):

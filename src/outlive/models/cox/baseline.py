@@ -89,7 +89,10 @@ class CoxBaseline(StepHazard):
         data, hazards, sets = rows.data, rows.state.hazards, rows.data.model.sets
         variance, cross = sets.running(rows.jump_variance[:, None])[:, 0], None
         if data.units is not None:
-            variance, cross = _robust_variance(rows, variance), _robust_cross(rows)
+            variance, cross = (
+                _robust_variance(rows, variance),
+                robust_cross(rows, data.by_unit(rows.dfbeta)[data.units]),
+            )
         return cls(
             time=sets.time,
             stratum=sets.stratum,
@@ -138,9 +141,9 @@ def last_times(time: FloatArray, strata: IntArray) -> FloatArray:
     return last
 
 
-def _robust_cross(rows: CoxRows) -> FloatArray:
+def robust_cross(rows: CoxRows, shifts: FloatArray) -> FloatArray:
+    """The running hazard's covariance with whatever each row's unit moves by its `shifts`."""
     data, sets = rows.data, rows.data.model.sets
-    shifts = data.by_unit(rows.dfbeta)[data.units]
     at_risk = sets.totals(shifts, data.model.weights * rows.state.hazards.risk[:, 0])[0]
     failing = sets.totals(shifts, rows.event_influence)[1]
     return sets.running(failing - rows.jump_variance[:, None] * at_risk)

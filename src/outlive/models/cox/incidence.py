@@ -140,7 +140,8 @@ class Incidence:
         fit = self.fits[cause]
         on_jumps = np.zeros((len(fit.baseline.time), len(self.ends)))
         on_jumps[self.steps[cause]] = slope * (self.places[cause][:, None] < self.ends)
-        return from_rows(fit.rows, "robust errors of risks").influence(on_jumps, on_coef.T)
+        rows = from_rows(fit.rows, "robust errors of risks")
+        return rows.data.by_unit(rows.influence(on_jumps) + rows.dfbeta @ on_coef.T)
 
 
 def _sums(left: FloatArray, right: FloatArray, counts: IntArray) -> FloatArray:

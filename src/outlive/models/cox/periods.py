@@ -13,9 +13,8 @@ from outlive.data.design import Design
 from outlive.data.formula import MOST_COLUMNS
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
-from outlive.models.cox.baseline import CoxBaseline, by_stratum
+from outlive.models.cox.baseline import CoxBaseline, by_stratum, robust_cross
 from outlive.models.cox.partial import (
-    NO_INTERVALS,
     PartialFit,
     fitted_fields,
     known_terms,
@@ -42,6 +41,7 @@ class PeriodCoxFit(PartialFit):
     """A Cox model whose effects change at `cuts`. A period includes the time at which it ends.
 
     Each coefficient is that of the design's column `source` in its `period`, or in all if -1.
+    With robust errors, `cut_covariance` is that of the running baseline with its value at each cut.
     """
 
     cuts: FloatArray
@@ -50,6 +50,7 @@ class PeriodCoxFit(PartialFit):
     events: IntArray
     centre: FloatArray
     baseline: CoxBaseline
+    cut_covariance: FloatArray | None
     rows: CoxRows | None = row_level()
 
     @property
@@ -97,51 +98,55 @@ class PeriodCoxFit(PartialFit):
     def survival_curves(self, new: DataSource, times: ArrayLike, *, level: float = 0.95) -> Curves:
         """`predict_survival` with intervals, symmetric on the log-log scale."""
         frame, at = as_frame(new), check_times(times)
-        errors = not self.robust or self.rows is not None
-        hazard, se = self._predict(frame, at, errors)
-        label = "Survival" + ("" if errors else NO_INTERVALS)
-        return Curves.from_arrays(survival_limits(hazard, se, level), frame.index, at, label, level)
+        limits = survival_limits(*self._predict(frame, at, True), level)
+        return Curves.from_arrays(limits, frame.index, at, "Survival", level)
 
-    def _predict(self, frame: pd.DataFrame, times: FloatArray, errors: bool) -> FloatArray:
+    def _predict(
+        self, frame: pd.DataFrame, times: FloatArray, errors: bool
+    ) -> tuple[FloatArray, FloatArray]:
         """The cumulative hazard and its standard error, by patient and time."""
         self.require_single_cause()
         x, baseline = self.design.encode(frame) - self.centre, self.baseline
-        found = np.full((2, len(x), len(times)), np.nan)
+        found, se = np.full((2, len(x), len(times)), np.nan)
         ends = np.minimum.outer(np.append(self.cuts, np.inf), times)
         for stratum, members in by_stratum(self.design.strata_codes(frame)):
-            hazard, variance, gradient = (
-                np.diff([baseline.read(values, stratum, end) for end in ends], axis=0, prepend=0)
-                for values in (baseline.cumulative, baseline.variance, baseline.gradient)
-            )
+            hazard = self._within(baseline.cumulative, stratum, ends)
+            gradient = self._within(baseline.gradient, stratum, ends)
+            cross = None if baseline.cross is None else self._within(baseline.cross, stratum, ends)
+            between = self._between_periods(stratum, ends)
             for rows in np.array_split(members, len(members) * len(times) // _CELLS + 1):
                 own = [
                     _spread(x[rows], np.array([p]), self.source, self.period)
                     for p in range(len(ends))
                 ]
                 risks = np.array([baseline.risk(one, self.coef.to_numpy()) for one in own])
-                found[0, rows] = sum(map(np.outer, risks, hazard))
+                found[rows] = sum(map(np.outer, risks, hazard))
                 if errors:
                     on_coef = np.einsum("pn,pt,pnk->knt", risks, hazard, own - baseline.centre)
                     on_coef -= np.einsum("pn,ptk->knt", risks, gradient)
-                    if self.robust:
-                        found[1, rows] = self._robust_errors(stratum, times, risks, on_coef)
-                    else:
-                        through_coef = delta_se(on_coef, self.covariance.to_numpy())
-                        found[1, rows] = np.sqrt(risks.T**2 @ variance + through_coef**2)
-        return found
+                    variance = delta_se(on_coef, self.covariance.to_numpy()) ** 2
+                    variance += np.einsum("pn,pqt,qn->nt", risks, between, risks)
+                    if cross is not None:
+                        variance += 2 * np.einsum("pn,ptk,knt->nt", risks, cross, on_coef)
+                    se[rows] = np.sqrt(np.maximum(variance, 0))
+        return found, se
 
-    def _robust_errors(
-        self, stratum: int, times: FloatArray, risks: FloatArray, on_coef: FloatArray
-    ) -> FloatArray:
-        rows, steps = from_rows(self.rows, "robust intervals"), self.baseline
-        passed = (steps.stratum == stratum)[:, None] & (steps.time[:, None] <= as_meant(times))
-        period = np.searchsorted(self.cuts, steps.time)
-        return np.array(
-            [
-                np.linalg.norm(rows.influence(passed * risk[period, None], slope), axis=0)
-                for risk, slope in zip(risks.T, on_coef.swapaxes(0, 1))
-            ]
-        )
+    def _within(self, running: FloatArray, stratum: int, ends: FloatArray) -> FloatArray:
+        """What a running total gains in each period, which stops at its row of `ends`."""
+        totals = [self.baseline.read(running, stratum, end) for end in ends]
+        return np.diff(totals, axis=0, prepend=0)
+
+    def _between_periods(self, stratum: int, ends: FloatArray) -> FloatArray:
+        """The covariance of two periods' baseline hazards, by both periods and by time."""
+        read, size = self.baseline.read, len(ends)
+        totals = np.empty((size, *ends.shape))
+        for early, late in zip(*np.triu_indices(size)):
+            value = read(self.baseline.variance, stratum, ends[early])
+            if self.cut_covariance is not None and early < late:
+                across = read(self.cut_covariance[:, early], stratum, ends[late])
+                value = np.where(ends[early] < ends[late], across, value)
+            totals[early, late] = totals[late, early] = value
+        return np.diff(np.diff(totals, axis=0, prepend=0), axis=1, prepend=0)
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | {"cuts": self.cuts}
@@ -204,8 +209,18 @@ def fit_by_period(fit: CoxFit, cuts: ArrayLike, terms: Sequence[str] | None) -> 
         cause=fit.cause,
         centre=data.model.centre,
         baseline=CoxBaseline.of(rows),
+        cut_covariance=_cut_covariance(rows, edges),
         rows=rows,
     )
+
+
+def _cut_covariance(rows: CoxRows, cuts: FloatArray) -> FloatArray | None:
+    data = rows.data
+    if data.units is None:
+        return None
+    influence = rows.influence((data.model.sets.time[:, None] <= cuts).astype(float))
+    shifts = pd.DataFrame(influence).groupby([data.units, data.strata]).transform("sum")
+    return robust_cross(rows, shifts.to_numpy())
 
 
 def _labels(cuts: FloatArray) -> list[str]:

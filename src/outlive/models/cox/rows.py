@@ -174,11 +174,11 @@ class CoxRows:
         own[events] += hazards.risk[events, 0] * spared[slots, 0]
         return own * model.weights
 
-    def influence(self, on_jumps: FloatArray, on_coef: FloatArray) -> FloatArray:
-        """Each unit's influence on quantities, a column each, that have these derivatives."""
+    def influence(self, on_jumps: FloatArray) -> FloatArray:
+        """Each row's influence, through the jumps alone, on quantities with these derivatives."""
         model, sets = self.data.model, self.data.model.sets
         rows = sets.accrued(on_jumps * self.jump_variance[:, None])
         rows *= -model.weights[:, None] * self.state.hazards.risk
         events = sets.event_rows
         rows[events] += self.event_influence[events, None] * on_jumps[sets.event_slots]
-        return self.data.by_unit(rows + self.dfbeta @ on_coef)
+        return rows
