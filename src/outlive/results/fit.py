@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from outlive.data.design import Design
 
 T = TypeVar("T")
+_FEW_STRATA, _SMALL_STRATUM = 10, 20
 
 
 @savable
@@ -83,6 +84,12 @@ class Fit(Result):
     def grouping(self) -> str | None:
         """The column whose rows belong together: the cluster or the subject."""
         return None
+
+    @property
+    def strata_are_ids(self) -> bool:
+        """Whether strata are so many and small, as patients or pairs are, that labels identify."""
+        count = len(self.design.strata)
+        return count > _FEW_STRATA and self.n < count * _SMALL_STRATUM
 
     @property
     def last_time(self) -> float:

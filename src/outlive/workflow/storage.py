@@ -10,6 +10,7 @@ from typing import Any
 
 from outlive.data.atomic import PathLike, check_output, write_text
 from outlive.errors import DataError
+from outlive.results.fit import Fit
 from outlive.results.result import Result
 from outlive.savable import SAVABLE
 from outlive.workflow.codec import Encoder, decode
@@ -18,16 +19,20 @@ FORMAT, FORMAT_VERSION = "outlive model", 1
 _LAYERS = ("data", "results", "families", "evaluation", "models", "scores", "workflow")
 
 
-def save(result: Any, path: PathLike, *, include_ids: bool = False) -> Path:
+def save(
+    result: Any, path: PathLike, *, include_ids: bool = False, smooth_baseline: bool = False
+) -> Path:
     """Write a fit, a score or an estimate as JSON, and return the file's path.
 
-    The file holds what prediction and the summary need, and none of the patients' rows. A Cox
-    model's sums over each risk set can still give away single patients' times and covariates.
+    The file holds what prediction and the summary need, and none of the patients' rows. But a
+    Cox model's exact steps can be worked back to some patients' times and covariates.
 
     Args:
         result: What to save.
         path: Where to write it.
         include_ids: Keep the clusters' ids and frailties, for predictions in known clusters.
+        smooth_baseline: Smooth a step baseline over every ten events, for a file that is to be
+            shared. Predictions then differ a little from the fit's, and the model says so.
     """
     target = check_output(path)
     if isinstance(result, Result) and hasattr(result, "document"):
@@ -37,6 +42,16 @@ def save(result: Any, path: PathLike, *, include_ids: bool = False) -> Path:
             f"ol.save takes a fit, a score or an estimate, not {type(result).__name__}. "
             "Write tables and figures with ol.export."
         )
+    if isinstance(result, Fit) and result.strata_are_ids and not include_ids:
+        raise DataError(
+            f"The {len(result.design.strata):,} strata hold only a few rows each, so the file "
+            "would give their labels with their event times. To save it all the same, give "
+            "include_ids=True (--include-ids)."
+        )
+    if smooth_baseline:
+        from outlive.workflow.smoothing import smoothed
+
+        result = smoothed(result)
     encoder = Encoder(include_ids)
     model = encoder(result)
     content = {

@@ -70,7 +70,7 @@ class SemiparametricFrailtyFit(FrailtyFit):
         return super().headline() | {"baseline": self.baseline_label}
 
     def for_saving(self) -> Self:
-        return replace(super().for_saving(), saved_variance=self._step_variance)
+        return replace(super().for_saving(), saved_variance=self.step_variance)
 
     def exposure(self, x: FloatArray, strata: IntArray, time: FloatArray) -> FloatArray:
         baseline, found = self.baseline, np.empty(len(x))
@@ -108,7 +108,8 @@ class SemiparametricFrailtyFit(FrailtyFit):
         return self.baseline.time_at(self.design.strata_codes(data), hazard)
 
     @cached_property
-    def _step_variance(self) -> FloatArray:
+    def step_variance(self) -> FloatArray:
+        """Of the baseline at each step, if the coefficients and v were known."""
         if self.saved_variance is not None:
             return self.saved_variance
         return from_rows(self.solution, "intervals").step_variance()
@@ -151,7 +152,7 @@ class SemiparametricFrailtyFit(FrailtyFit):
         gradient[-1] -= tilt.log_survival_gradient[-1]
         slope = risk * tilt.mean
         if clusters is None:
-            variance = slope**2 * baseline.read(self._step_variance, stratum, times)[time]
+            variance = slope**2 * baseline.read(self.step_variance, stratum, times)[time]
         else:
             solution = from_rows(self.solution, "intervals for a known cluster")
             learned = np.nan_to_num(tilt.mean - self.frailties.to_numpy()[clusters], neginf=0)
