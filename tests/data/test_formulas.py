@@ -10,8 +10,9 @@ import pytest
 import outlive as ol
 from outlive.data import functions
 from outlive.data.cohort import prepare
-from outlive.data.design import learn_design
+from outlive.data.design import learn
 from outlive.data.expression import parse
+from outlive.data.formula import right_side
 
 CALLS = [
     *(f"{name}(x)" for name in ["log", "log2", "log10", "log1p", "exp", "sqrt", "abs"]),
@@ -25,6 +26,10 @@ CALLS = [
     *["C(g, Treatment('b'))", "C(g, contr.treatment('b'))", "relevel(factor(g), ref='c')"],
     *["relevel(cut(x, c(0, 2, 3, Inf)), '(2,3]')", "I(g %in% c('a', 'b')):x + strata(h)"],
 ]
+
+
+def learn_design(right, frame):
+    return learn(right_side(right), frame)[0]
 
 
 @pytest.fixture(scope="module")

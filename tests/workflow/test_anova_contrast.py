@@ -135,6 +135,9 @@ def test_causes_and_periods_are_parts(pbc):
     )
     tests = ol.anova(death.by_period([1500], ["age"])).table()
     assert {*tests.index} == {("up to 1500", "age"), ("after 1500", "age"), ("all", "sex")}
+    periods = death.by_period([1500], ["age"])
+    assert list(ol.contrast(periods, *older).effects) == ["up to 1500", "after 1500"]
+    assert list(ol.contrast(periods, {"sex": "m"}, {"sex": "f"}).effects) == [""]
 
 
 def test_joint_and_mixed_models(pbc):

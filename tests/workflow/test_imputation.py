@@ -140,11 +140,19 @@ def test_every_table_gives_a_spline_the_same_knots(lung, tables, fits):
         ol.pool(ol.cox("Surv(time, status == 2) ~ scale(meal.cal)", table) for table in tables)
 
 
+def test_knots_stay_shared_when_an_extreme_patient_is_dropped(lung):
+    data = lung.assign(time=lung.time.mask(lung["wt.loss"] == lung["wt.loss"].max()))
+    assert ol.pool(ol.cox(FORMULA, table) for table in ol.impute(FORMULA, data, m=3)).n == 227
+
+
 def test_unlike_fits_are_refused(tables, fits):
     others = {
         "different models": ol.aft(FORMULA, tables[1]),
         "terms differ": ol.cox(FORMULA + " + sex", tables[1]),
         "strata or clusters": ol.cox(FORMULA + " + strata(sex)", tables[1]),
+        "differ in ties": ol.cox(FORMULA, tables[1], ties="breslow"),
+        "differ in robust": ol.cox(FORMULA, tables[1], robust=True),
+        "pooled again": ol.pool(fits),
         "different rows": ol.cox(FORMULA, tables[1][1:]),
     }
     for message, other in others.items():
@@ -192,6 +200,8 @@ def test_a_pooled_summary_keeps_the_scale_and_gives_the_intercept_no_ratio(table
     scales, errors = np.array([[fit.scale, fit.scale * fit.log_scale_se] for fit in fits]).T
     total = np.mean(errors**2) + (1 + 1 / 4) * scales.var(ddof=1)
     np.testing.assert_allclose(distribution.frame.loc["scale"], [scales.mean(), np.sqrt(total)])
+    expected = ol.pool(fits).table().loc["age"]
+    np.testing.assert_allclose(ol.pool(fits).time_ratios().loc["age"], expected[:-2])
     assert "Intercept" in distribution.frame.index.difference(ratios.frame.index)
 
 
@@ -207,6 +217,9 @@ def test_a_pooled_joint_model_counts_its_subjects_and_gives_hazard_ratios():
     np.testing.assert_allclose(found, np.exp(limits))
     assert "60 subjects" in str(pooled)
     assert "Pooled hazard ratios" in str(pooled)
+    marker = pooled.marker_curves(tables[0], 500, [600])
+    assert marker.estimate.min(axis=None) < 0
+    assert (marker.lower < marker.estimate).all(axis=None)
     model["marker"] += " + scale(age)"
     with pytest.raises(ol.DataError, match="another centre"):
         ol.pool([ol.joint_shared(event=event, data=table, **model) for table in tables])

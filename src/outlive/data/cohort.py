@@ -138,10 +138,11 @@ def prepare(
     if not len(rows):
         why = f": values are missing in {listed(counts)}" if counts else ""
         raise DataError(f"The table has no complete row{why}.")
+    whole = frame
     if counts:
         frame, outcome = frame.iloc[rows], outcome.take(rows)
         case_weights = None if case_weights is None else case_weights[rows]
-    design, x, strata = learn(right, frame, None if counts else needs.columns)
+    design, x, strata = learn(right, frame, None if counts else needs.columns, whole)
     if estimate:
         if not outcome.event.any():
             raise DataError(f"There are no events in {left.text}: check how events are coded.")

@@ -23,7 +23,7 @@ from outlive.data.columns import (
     to_numbers,
 )
 from outlive.data.expression import Expression, parse, require_allowed
-from outlive.data.formula import MOST_COLUMNS, TOO_MANY_COLUMNS, RightSide, right_side, split
+from outlive.data.formula import MOST_COLUMNS, TOO_MANY_COLUMNS, RightSide
 from outlive.data.functions import FactorWithOrder
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
@@ -143,21 +143,22 @@ class Design:
             refuse(frame.index, missing, f"'{name}' is missing", "Fill it in or drop those rows.")
 
 
-def learn_design(formula: str, frame: pd.DataFrame) -> Design:
-    """The design of a formula's right side, such as "~ time", from complete rows."""
-    return learn(right_side(split(formula if "~" in formula else f"~{formula}")[1]), frame)[0]
-
-
 def learn(
-    side: RightSide, frame: pd.DataFrame, fetched: Mapping[Any, Any] | None = None
+    side: RightSide,
+    frame: pd.DataFrame,
+    fetched: Mapping[Any, Any] | None = None,
+    whole: pd.DataFrame | None = None,
 ) -> tuple[Design, FloatArray, Groups | None]:
     """A design, with the matrix and the strata of the complete rows that it is learned from.
 
-    `fetched` holds any of the table's columns that the caller has at hand.
+    `fetched` holds any of the table's columns that the caller has at hand. `whole` is the table
+    before its incomplete rows were dropped.
     """
     pieces = {piece.name: piece.expression for term in side.terms for piece in term}
     learned = [
-        learn_covariate(name, expression, frame, value=(fetched or {}).get(expression.column))
+        learn_covariate(
+            name, expression, frame, value=(fetched or {}).get(expression.column), whole=whole
+        )
         for name, expression in pieces.items()
     ]
     covariates = tuple(covariate for covariate, _ in learned)
@@ -193,9 +194,10 @@ def learn_covariate(
     frame: pd.DataFrame,
     as_factor: bool = False,
     value: Any = None,
+    whole: pd.DataFrame | None = None,
 ) -> tuple[Covariate, Any]:
     """One piece of a term, with its numbers or codes in the complete rows it is learned from."""
-    state = _shared_state(expression, frame)
+    state = _shared_state(expression, frame if whole is None else whole)
     value = expression.evaluate(frame, state) if value is None else value
     if isinstance(value, pd.Series) and not as_factor and holds_numbers(value):
         value = to_numbers(value)

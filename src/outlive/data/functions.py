@@ -137,6 +137,8 @@ class FactorWithOrder:
 
 _mean = _learned(np.mean)
 
+FACTOR_FUNCTIONS = ("C", "factor", "as.factor", "relevel")
+
 ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "log": lambda x, base=np.e: np.log(x) / np.log(base),
     "log2": lambda x: np.log2(x),
@@ -177,7 +179,7 @@ ON_COLUMNS: dict[str, Callable[..., Any]] = {
     "I": _as_is,
     "cut": _cut,
     **dict.fromkeys(["where", "ifelse"], _where),
-    **dict.fromkeys(["C", "factor", "as.factor", "relevel"], _factor),
+    **dict.fromkeys(FACTOR_FUNCTIONS, _factor),
     **{unit: partial(elapsed, unit) for unit in DAYS_IN},
 }
 """These take columns as they stand in the table."""

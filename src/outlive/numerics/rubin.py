@@ -77,9 +77,9 @@ class Rubin:
 
 
 def pool_limits(
-    each: Iterable[FloatArray], level: float, highest: float = np.inf
+    each: Iterable[FloatArray], level: float, lowest: float = 0, highest: float = np.inf
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Pool quantities between 0 and `highest`, each given as (estimate, lower, upper).
+    """Pool quantities between `lowest` and `highest`, each given as (estimate, lower, upper).
 
     Each side's mean margin stands for a standard error in Rubin's rules. So a lopsided interval
     stays lopsided, and is unchanged if the imputations agree.
@@ -95,7 +95,7 @@ def pool_limits(
         between = np.maximum(square - shift**2, 0) * m / (m - 1)
         added = (1 + 1 / m) * between
         below, above = (_widened(limit - mean, added, m, level) for limit in (lower, upper))
-        return mean, np.maximum(mean - below, 0), np.minimum(mean + above, highest)
+        return mean, np.maximum(mean - below, lowest), np.minimum(mean + above, highest)
 
 
 def _widened(margin: FloatArray, added: FloatArray, m: int, level: float) -> FloatArray:

@@ -66,6 +66,7 @@ def _effect(fit: Fit, name: str, frame: pd.DataFrame) -> "Contrast":
     """A measurement over its central 95%, against its median; a factor against its commonest."""
     from outlive.data.columns import find_column, holds_numbers, quoted, to_numbers
     from outlive.data.expression import parse
+    from outlive.data.functions import FACTOR_FUNCTIONS
     from outlive.evaluation.step_curves import round_times
     from outlive.workflow.contrast import contrast
     from outlive.workflow.effects import members, parts_of
@@ -79,7 +80,7 @@ def _effect(fit: Fit, name: str, frame: pd.DataFrame) -> "Contrast":
         for design, own in zip(designs, reads)
         for one, names in zip(design.covariates, own)
         for v in names
-        if one.levels and parse(one.expression).function in (None, "C", "factor")
+        if one.levels and parse(one.expression).function in (None, *FACTOR_FUNCTIONS)
     }
     products = [
         {v for k, _ in pairs for v in own[k]}

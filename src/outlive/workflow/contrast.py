@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
 from outlive.data.columns import as_label, find_column, quoted
 from outlive.data.design import Design
@@ -19,6 +18,7 @@ from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.workflow.effects import Part, estimates, members, parts_of, pooled, spline_knots
+from outlive.workflow.pool import student_table
 
 Profiles: TypeAlias = Mapping[str, Any] | pd.Series | pd.DataFrame
 """Covariate values by name, for one patient or for several."""
@@ -121,6 +121,9 @@ def contrast(fit: Fit, profile: Profiles, reference: Profiles, *, level: float =
         if differing & set(part.design.variables):
             each = [_effect(one, own[label], *both, differing) for one, own in zip(fits, parts)]
             effects[label] = _table(fits, np.array(each), part.ratio, level).set_axis(index)
+    one, *others = effects.values()
+    if others and len(effects) == len(parts[0]) and all(one.equals(other) for other in others):
+        effects = {"": one}  # Such as a term that every period shares.
     return Contrast(
         model=f"{fit.title}: {fit.formula}",
         profiles=first,
@@ -206,11 +209,8 @@ def _table(fits: list[Fit], each: FloatArray, ratio: str | None, level: float) -
         return wald_table(pd.Series(each[0, 0]), pd.Series(each[0, 1]), ratio, level)
     rules = [pooled(fits, coef[:, None], np.mean(se**2)[None, None]) for coef, se in each.T]
     rows = [[one.mean[0], np.sqrt(one.total[0, 0]), one.df[0]] for one in rules]
-    coef, se, df = map(pd.Series, np.array(rows).T)
-    # Student's limits are the normal ones of a wider error.
-    widened = se * stdtrit(df, (1 + level) / 2) / normal_quantile(level)
-    table = wald_table(coef, widened, ratio, level)
-    return table.assign(se=se, p_value=2 * stdtr(df, -(coef / se).abs()))
+    coef, se, df = np.array(rows).T
+    return student_table(coef, se, df, ratio, level)
 
 
 def _meaning(fit: Fit) -> str:

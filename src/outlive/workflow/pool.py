@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from itertools import chain, takewhile
 from typing import Any
 
@@ -10,18 +10,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from outlive.data.design import Covariate
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.rubin import Rubin, pool_limits
 from outlive.results.curves import Curves
-from outlive.results.fit import Fit
+from outlive.results.fit import Fit, wald_table
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
+from outlive.workflow.poolable import poolable
 
 _LIMITS = ["estimate", "lower", "upper"]
-_SAME_IN_EVERY_FIT = ("causes", "cluster", "effect_parts", "layout", "n_clusters", "robust")
+_SAME_IN_EVERY_FIT = (
+    *("causes", "classes", "cluster", "effect_parts", "family", "frailty", "layout"),
+    *("n_clusters", "periods", "robust"),
+)
+_BOUNDS = {"survival_curves": (0, 1), "risk_curves": (0, 1), "marker_curves": (-np.inf, np.inf)}
+"""The range of a method's predictions. Any other gives times or hazards, which are positive."""
 _AVERAGED = (
     "frailty_parameter",
     "kendall_tau",
@@ -78,7 +83,7 @@ class PooledFit(Fit):
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """The columns of each fit's table, from Student's t, and `df` and `fmi`."""
-        table = _student_table(rubin_of(self.fits), self.coef.index, self.ratio, level)
+        table = _pooled_table(rubin_of(self.fits), self.coef.index, self.ratio, level)
         if not self.ratio and "p_value" in (own := self.fits[0].table(level)):
             # A variance has no p-value, and an interval that stays positive.
             untested = own["p_value"].isna().reindex(table.index, fill_value=False)
@@ -89,15 +94,17 @@ class PooledFit(Fit):
         return table.assign(df=self.df, fmi=self.fmi)
 
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        table = _student_table(rubin_of(self.fits), self.coef.index, None, level)
+        table = _pooled_table(rubin_of(self.fits), self.coef.index, None, level)
         return table.rename(columns={"coef": "estimate"})
 
-    def _hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """The fits' own `hazard_ratios`, pooled on the log scale."""
-        fits: Any = self.fits
-        tables = [fit.hazard_ratios() for fit in fits]
-        rubin = _rubin_by_row(tables, "coef", rubin_of(fits).complete_df)
-        return _student_table(rubin, tables[0].index, "hazard_ratio", level)
+    def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """The fits' own, pooled on the log scale."""
+        return self._ratios("hazard_ratios", level)
+
+    def _ratios(self, method: str, level: float = 0.95) -> pd.DataFrame:
+        tables = [getattr(fit, method)() for fit in self.fits]
+        rubin = _rubin_by_row(tables, "coef", rubin_of(self.fits).complete_df)
+        return _pooled_table(rubin, tables[0].index, method.removesuffix("s"), level)
 
     def joint_test(self, columns: Sequence[str]) -> tuple[float, float, float]:
         """The F test that these entries of `coef` are all zero: F, its second df, and p."""
@@ -151,9 +158,9 @@ class PooledFit(Fit):
             return getattr(self.fits[0], name)
         if name in _AVERAGED:
             return sum(getattr(fit, name) for fit in self.fits) / self.m
-        if name == "hazard_ratios" and hasattr(self.fits[0], name):
-            return self._hazard_ratios
-        if name.startswith("predict") or name.endswith("_curves"):
+        if name == "time_ratios" and hasattr(self.fits[0], name):
+            return partial(self._ratios, name)
+        if name.partition("_")[0] == "predict" or name.endswith("_curves"):
             return self._pooled_method(name)
         raise AttributeError(f"A pooled fit has no '{name}'. Each imputation's fit is in .fits.")
 
@@ -167,7 +174,7 @@ class PooledFit(Fit):
 
     def _hazard_ratio_blocks(self) -> list[Block]:
         """A joint model's main table is not one of ratios."""
-        if self.ratio or not hasattr(self, "hazard_ratios"):
+        if self.ratio or not self.sample.n_events:
             return []
         table = self.coefficient_table("Pooled hazard ratios", "Limits are for the ratio.")
         headings = {**table.headings, "hazard_ratio": "hazard ratio"}
@@ -189,18 +196,10 @@ def pool(fits: Iterable[Fit]) -> Fit:
     """Combine the fits of one model to the tables from `ol.impute`.
 
     Likelihood fits give a `PooledFit`, by Rubin's rules. Bayesian fits give a fit of their own
-    kind, whose posterior is the mixture of theirs.
+    kind, whose posterior is the mixture of theirs. Latent classes take the first fit's numbers.
     """
-    each: list[Any] = list(fits) if isinstance(fits, Iterable) else [fits]
-    if len(each) < 2 or not all(isinstance(fit, Fit) for fit in each):
-        raise DataError(
-            "pool takes two or more fits, one to each imputed table: "
-            "ol.pool([ol.cox(formula, table) for table in ol.impute(formula, data)])."
-        )
+    each = poolable(fits)
     first, *others = each
-    for place, fit in enumerate(others, 2):
-        if obstacle := _obstacle(first, fit):
-            raise DataError(f"Fits 1 and {place} cannot be pooled: {obstacle}")
     cautions = _shared_cautions(each)
     if hasattr(first, "mixed_with"):
         mixed = first.mixed_with(others)
@@ -240,19 +239,20 @@ def _rubin_by_row(tables: Sequence[pd.DataFrame], column: str, complete_df: floa
     )
 
 
-def _student_table(rubin: Rubin, terms: pd.Index, ratio: str | None, level: float) -> pd.DataFrame:
+def student_table(
+    coef: FloatArray, se: FloatArray, df: FloatArray, ratio: str | None, level: float
+) -> pd.DataFrame:
     """As `wald_table`, but from Student's t."""
-    normal_quantile(level)  # Refuses a level outside (0, 1).
-    coef, se, df = rubin.mean, np.sqrt(rubin.total.diagonal()), rubin.df
-    margin = stdtrit(df, (1 + level) / 2) * se
-    limits = {"lower": coef - margin, "upper": coef + margin}
+    # Student's limits are the normal ones of a wider error.
+    widening = 1 / normal_quantile(level) * stdtrit(df, (1 + level) / 2)
+    table = wald_table(pd.Series(coef), pd.Series(se * widening), ratio, level)
     with np.errstate(all="ignore"):
-        if ratio:
-            limits = {name: np.exp(value) for name, value in ({ratio: coef} | limits).items()}
-        p_value = 2 * stdtr(df, -np.abs(coef / se))
-    return pd.DataFrame(
-        {"coef": coef, "se": se, **limits, "p_value": p_value}, terms.rename("term")
-    )
+        return table.assign(se=se, p_value=2 * stdtr(df, -np.abs(coef / se)))
+
+
+def _pooled_table(rubin: Rubin, terms: pd.Index, ratio: str | None, level: float) -> pd.DataFrame:
+    table = student_table(rubin.mean, np.sqrt(rubin.total.diagonal()), rubin.df, ratio, level)
+    return table.set_axis(terms.rename("term"))
 
 
 def _parameter_tables(summary: list[Block]) -> list[Table]:
@@ -269,40 +269,6 @@ def _pooled_parameters(fits: Sequence[Fit]) -> list[Table]:
             frame = tables[0].frame.assign(estimate=rubin.mean, se=np.sqrt(rubin.total.diagonal()))
         pooled.append(replace(tables[0], frame=frame))
     return pooled
-
-
-def _obstacle(one: Fit, other: Fit) -> str | None:
-    if type(one) is not type(other) or one.title != other.title:
-        return f"they are different models ({one.title}; {other.title}). Fit one to every table."
-    if not one.coef.index.equals(other.coef.index):
-        return "their terms differ. Fit one formula to every table."
-    if one.design.strata_labels != other.design.strata_labels or one.grouping != other.grouping:
-        return "their strata or clusters differ. Fit one model to every table."
-    if one.n != other.n or one.sample.fingerprint != other.sample.fingerprint:
-        return "they were fitted to different rows or outcomes. Give each fit a whole table."
-    if hasattr(one, "class_probabilities") and not _same_classes(one, other):
-        return "their classes are not the same groups of patients. Try fewer classes."
-    for mine, theirs in zip(_covariates(one), _covariates(other)):
-        if mine.state != theirs.state:
-            return (
-                f"{mine.name} has other knots or another centre in each. Put it in the formula "
-                "given to ol.impute, which fixes them, or state them, as in ns(x, knots=[50, 65], "
-                "lower_bound=20, upper_bound=90)."
-            )
-    return None
-
-
-def _covariates(fit: Any) -> list[Covariate]:
-    """Those of each of a fit's formulas: a joint model has several."""
-    parts = fit.effect_parts().values() if hasattr(fit, "effect_parts") else [(fit.design, [])]
-    return [covariate for design, _ in parts for covariate in design.covariates]
-
-
-def _same_classes(one: Any, other: Any) -> bool:
-    """Whether each latent class is most like the class of the same number in the other fit."""
-    mine, theirs = one.class_probabilities.to_numpy(), other.class_probabilities.to_numpy()
-    distance = np.abs(mine[:, :, None] - theirs[:, None, :]).sum(axis=0)
-    return bool((distance.argmin(axis=1) == np.arange(len(distance))).all())
 
 
 def _shared_cautions(fits: Sequence[Fit]) -> list[Caution]:
@@ -330,10 +296,10 @@ def _pool_predictions(each: Iterator[Any], m: int, method: str, level: float) ->
     first = next(each)
     every = chain([first], each)
     if isinstance(first, Curves):
-        highest = 1.0 if method in ("survival_curves", "risk_curves") else np.inf
+        bounds = _BOUNDS.get(method, (0, np.inf))
         arrays = (np.array([one.estimate, one.lower, one.upper]) for one in every)
         estimate, lower, upper = (
-            _like(first.estimate, values) for values in pool_limits(arrays, first.level, highest)
+            _like(first.estimate, values) for values in pool_limits(arrays, first.level, *bounds)
         )
         return replace(first, estimate=estimate, lower=lower, upper=upper)
     if list(getattr(first, "columns", [])) == _LIMITS:
