@@ -1,7 +1,9 @@
 """Workbooks, Parquet, SPSS, Stata and SAS files, and the bundled cohorts."""
 
+import shutil
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -18,6 +20,7 @@ WRITERS = {
     "sav": lambda frame, path: pyreadstat.write_sav(frame, path),
     "dta": lambda frame, path: pyreadstat.write_dta(frame, path),
     "xpt": lambda frame, path: pyreadstat.write_xport(frame, path),
+    "sas7bdat": lambda frame, path: pyreadstat.write_sas7bdat(frame, path),
 }
 
 
@@ -91,6 +94,30 @@ def test_stata_labels_and_lettered_missing_values(tmp_path):
     site = ol.read(path).site
     assert site.dropna().tolist() == ["General (1)", "General (2)", "None"]
     assert site.isna().tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("catalogue", ["a.sas7bcat", "formats.sas7bcat"])
+@pytest.mark.parametrize("spelling", ["ARM.", "arm8."])
+def test_sas_labels_and_lettered_missing_values(tmp_path, catalogue, spelling):
+    # Written with ReadStat's C library: format ARM has 1 = Placebo, 2 = Drug and 9 = Unknown.
+    shutil.copy(Path(__file__).with_name("formats.sas7bcat"), tmp_path / catalogue)
+    frame = pd.DataFrame({"arm": [2.0, 1, 9], "age": pd.Series([50, "A", 70], dtype=object)})
+    options = {"variable_format": {"arm": spelling}, "missing_user_values": {"age": ["A"]}}
+    pyreadstat.write_sas7bdat(frame, path := tmp_path / "a.sas7bdat", **options)
+    table = ol.read(path, na="Unknown")
+    assert list(table.arm.cat.categories) == ["Placebo", "Drug"]
+    assert table.arm.cat.codes.tolist() == [1, 0, -1]
+    np.testing.assert_array_equal(table.age, [50, np.nan, 70])
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_sas_transport_file_counts_dates_from_1960(tmp_path, version):
+    frame = pd.DataFrame({"SEEN": [0.0, 21_915, np.nan], "SITE": ["Bern", "", "Bern"]})
+    options = {"file_format_version": version, "variable_format": {"SEEN": "DATE9."}}
+    pyreadstat.write_xport(frame, path := tmp_path / "a.xpt", **options)
+    table = ol.read(path)
+    assert table.SEEN.dropna().dt.strftime("%F").tolist() == ["1960-01-01", "2020-01-01"]
+    assert table.SITE.isna().tolist() == [False, True, False]
 
 
 def test_parquet_keeps_its_index_levels_and_decimals(tmp_path):

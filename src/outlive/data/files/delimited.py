@@ -24,8 +24,9 @@ from outlive.data.files.layout import (
 )
 from outlive.errors import DataError
 
-_DELIMITERS = ",;\t|"
-_SNIFFED_CHARACTERS = 20_000
+_DELIMITERS = "\t;|,"
+"""The comma is last: where it ties with another, it is a decimal mark."""
+_SNIFFED_CHARACTERS, _SNIFFED_LINES = 20_000, 50
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "cp949"),
     *(f"cp{page}" for page in range(1250, 1257)),
@@ -58,7 +59,7 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
         if (encoding := found["encoding"]) is None:
             raise DataError("it is not a text file. Save the table as CSV or Excel.")
     try:
-        return raw.decode(encoding).lstrip("\ufeff").replace("\0", "").encode()
+        return raw.decode(encoding).removeprefix("\ufeff").encode()
     except LookupError:
         raise DataError(f"there is no encoding called '{encoding}'.") from None
     except UnicodeError:
@@ -70,17 +71,14 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
 
 def _delimiter(raw: bytes) -> str:
     lines = raw[:_SNIFFED_CHARACTERS].decode(errors="ignore").splitlines()
-    lines = [line for line in lines[: -1 if len(lines) > 50 else 50][:50] if line.strip()]
-    # A delimiter is on most lines, the header among them; a decimal comma is not in the header.
-    counts = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
-    likely = [mark for mark, count in counts.items() if 2 * count > max(counts.values())]
-    if len(likely) < 2:
-        return likely[0] if likely else ","
+    start = "\n".join(lines[:_SNIFFED_LINES])
+    marks = [mark for mark in _DELIMITERS if mark in start] or [","]
+    if len(marks) == 1:
+        return marks[0]
     import clevercsv
 
-    table = "\n".join(line for line in lines if any(mark in line for mark in likely))
-    dialect = clevercsv.Sniffer().sniff(table, delimiters=likely)
-    return (dialect and dialect.delimiter) or max(reversed(likely), key=counts.__getitem__)
+    dialect = clevercsv.Sniffer().sniff(start, delimiters=marks)
+    return (dialect and dialect.delimiter) or marks[0]
 
 
 def _records(raw: bytes, delimiter: str, most: int | None = None) -> list[Row]:

@@ -17,6 +17,7 @@ from outlive.numerics.arrays import FloatArray
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", ".")
 """What programs write for a missing value. "None" is not here: it is a level."""
 
+_GLANCE = 10_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
 
 
@@ -64,6 +65,9 @@ def present(text: pa.Array, na: Sequence[str], missing: Sequence[str] = MISSING)
 
 def as_words(text: pa.Array) -> pd.Series:
     """A column of text, in which "Male", "male" and "MALE." take the commonest spelling."""
+    many = pc.count_distinct(text[:_GLANCE]).as_py() > 2 * MOST_LEVELS
+    if many and pc.all(pc.string_is_ascii(text)).as_py():
+        return text.to_pandas()  # Ids have no spellings to merge, and hashing them all is slow.
     encoded = text.dictionary_encode()
     words = encoded.dictionary
     if not pc.all(pc.string_is_ascii(words), min_count=0).as_py():

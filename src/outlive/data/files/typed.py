@@ -45,9 +45,11 @@ def read_statistical(path: Path, encoding: str | None, na: Sequence[str]) -> pd.
     options = {} if encoding is None or reader is pyreadstat.read_por else {"encoding": encoding}
     try:
         frame, about = reader(str(path), dates_as_pandas_datetime=True, **options)
-        label_sets = about.value_labels
+        label_sets, set_of = about.value_labels, about.variable_to_label
         if reader is pyreadstat.read_sas7bdat and (catalogue := _catalogue(path)):
-            label_sets = pyreadstat.read_sas7bcat(str(catalogue), encoding)[1].value_labels
+            formats = pyreadstat.read_sas7bcat(str(catalogue), encoding)[1].value_labels
+            label_sets = {_format_name(name): labels for name, labels in formats.items()}
+            set_of = {column: _format_name(name) for column, name in set_of.items()}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise DataError(
             f"{str(error).rstrip('.')}. If its text is in an unusual encoding, name that with "
@@ -55,7 +57,7 @@ def read_statistical(path: Path, encoding: str | None, na: Sequence[str]) -> pd.
         ) from None
     columns = {}
     for name, column in frame.items():
-        labels = label_sets.get(about.variable_to_label.get(name), {})
+        labels = label_sets.get(set_of.get(name), {})
         absent = [*codes_in(na), *(code for code, label in labels.items() if label.strip() in na)]
         column = column.mask(column.isin(absent)) if absent else column
         columns[name] = _labelled(column, labels, na)
@@ -71,6 +73,11 @@ def _catalogue(path: Path) -> Path | None:
     """SAS keeps value labels in a second file."""
     beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
     return next((one for one in beside if one.is_file()), None)
+
+
+def _format_name(text: str) -> str:
+    """Without its width, as in ARM8. A SAS format's own name never ends in a digit."""
+    return text.rstrip("0123456789.").upper()
 
 
 def _labelled(column: pd.Series, labels: Mapping[Any, str], na: Sequence[str]) -> pd.Series:
@@ -94,5 +101,7 @@ def _tidied(column: pd.Series, na: Sequence[str]) -> pd.Series:
         return column.cat.remove_categories(absent) if absent else column
     kind = pd.api.types.infer_dtype(column)
     if kind == "string":
-        return as_words(present(pa.array(column.astype(object), pa.string(), from_pandas=True), na))
+        text = pa.array(column, pa.string(), from_pandas=True)
+        whole = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        return as_words(present(whole, na))
     return column.astype(float) if kind == "decimal" else column
