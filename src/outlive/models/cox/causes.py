@@ -103,7 +103,9 @@ class CauseSpecificCoxFit(PartialFit):
     ) -> FloatArray:
         x, found = self.design.encode(frame), np.empty((len(frame), len(times)))
         for stratum, rows in by_stratum(self.design.strata_codes(frame)):
-            found[rows] = compute(Incidence(list(self.by_cause.values()), stratum, times), x[rows])
+            incidence = Incidence(list(self.by_cause.values()), stratum, times)
+            distinct, same = np.unique(x[rows], axis=0, return_inverse=True)
+            found[rows] = compute(incidence, distinct)[same.ravel()]
         return found
 
     def _predict(self, frame: pd.DataFrame, times: FloatArray, state: int) -> pd.DataFrame:
