@@ -54,6 +54,12 @@ class Fit(Result):
         """Coefficients by term. `lower` and `upper` bound the ratio, where there is one."""
         return wald_table(self.coef, self.se, self.ratio, level)
 
+    def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """The covariates' effects on the hazard. `lower` and `upper` bound the ratio."""
+        if self.ratio != "hazard_ratio":
+            raise DataError(f"{self.title}: this kind of fit has no hazard ratios. See table().")
+        return self.table(level)
+
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """What a simulation study records: estimate, se, lower, upper and p_value by parameter."""
         return wald_table(self.coef, self.se, None, level).rename(columns={"coef": "estimate"})

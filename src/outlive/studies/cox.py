@@ -20,7 +20,7 @@ from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
 from outlive.studies.missing import FEWEST_EVENTS_PER_PARAMETER
 from outlive.workflow.anova import anova
-from outlive.workflow.pool import pool
+from outlive.workflow.pool import combined
 
 
 class CoxStudy(Study):
@@ -63,9 +63,9 @@ class CoxStudy(Study):
             keep=[self.weights] if self.weights else [],
         )
         fits = missing.fits(self._fit)
-        first, fit = fits[0], _combined(fits)
+        first, fit = fits[0], combined(fits)
         periods = self._by_period(fits)
-        by_period = [_combined(each) for each in periods]
+        by_period = [combined(each) for each in periods]
         data = [first.sample.describe(), *missing.blocks(first.n_params), *_rare_causes(first)]
         table_one = describe(self.formula, frame.loc[~missing.dropped], causes=self.causes)
         effects = page.effects_section(fit, more=_term_tests(fit))
@@ -102,7 +102,7 @@ class CoxStudy(Study):
     def _fit(self, table: pd.DataFrame) -> PartialFit:
         options: dict[str, Any] = {"ties": self.ties, "weights": self.weights}
         if self.stepwise:
-            options |= {"criterion": self.criterion or "aic", "keep": self.keep}
+            options |= {"criterion": self.criterion or "aic", "include": self.keep}
             return stepwise(self.formula, table, direction=self.stepwise, **options)
         options |= self.model_dump(include={"cluster", "robust", "causes", "allow_infinite"})
         return cox(self.formula, table, **options)
@@ -111,10 +111,6 @@ class CoxStudy(Study):
         """For each cause, the fit by period to each table."""
         by_cause = zip(*map(page.parts_of, fits)) if self.periods else ()
         return [[one.by_period(self.periods, self.varying) for one in each] for each in by_cause]
-
-
-def _combined(fits: list[Any]) -> Fit:
-    return pool(fits) if len(fits) > 1 else fits[0]
 
 
 def _rare_causes(fit: PartialFit) -> list[Caution]:

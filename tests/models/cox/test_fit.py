@@ -223,14 +223,14 @@ def test_robust_intervals_by_period_are_the_jackknife(tmp_path):
 
 def test_stepwise_moves_whole_terms_and_asks_only_for_those_kept(kidney, tmp_path):
     formula = "Surv(time, status) ~ age * sex + disease + log(id) + strata(id > 19)"
-    fit = ol.stepwise(formula, kidney, keep="log(id)")
+    fit = ol.stepwise(formula, kidney, include="log(id)")
     assert fit.selected == ["sex", "disease", "log(id)"]
     assert fit.steps["n_params"].tolist() == [1, 2, 5]
     direct, new = ol.cox(fit.formula, kidney), kidney.drop(columns="age")
     assert_allclose(fit.table(), direct.table(), rtol=1e-7)
     loaded = ol.load(ol.save(fit, tmp_path / "stepwise.json"))
     assert_allclose(loaded.predict_survival(new, [50]), direct.predict_survival(new, [50]), 1e-7)
-    forced = ol.stepwise(formula, kidney, direction="backward", criterion="p", keep=["age:sex"])
+    forced = ol.stepwise(formula, kidney, direction="backward", criterion="p", include=["age:sex"])
     assert {"age", "sex", "age:sex"} <= set(forced.selected)
     assert "Steps" in repr(ol.stepwise("Surv(time, status) ~ age", kidney))
 

@@ -68,7 +68,7 @@ def stepwise(
     direction: Direction = "both",
     criterion: Criterion = "aic",
     start: str | None = None,
-    keep: Sequence[str] = (),
+    include: Sequence[str] = (),
     p_enter: float = 0.05,
     p_remove: float = 0.10,
     ties: str = "efron",
@@ -84,7 +84,7 @@ def stepwise(
         direction: "forward", "backward" or "both".
         criterion: "aic", or "p" for likelihood-ratio tests.
         start: "empty" or "full". The default is full only going backward.
-        keep: Terms that are always in the model.
+        include: Terms that are always in the model.
         p_enter: By p-value, a term enters below this.
         p_remove: By p-value, a term leaves above this.
         ties: "efron" or "breslow".
@@ -109,7 +109,7 @@ def stepwise(
         terms,
         direction=direction,
         criterion=criterion,
-        forced=[names.index(term) for term in known_terms(design, keep)],
+        forced=[names.index(term) for term in known_terms(design, include)],
         full=start == "full",
         contains=_contains(design, terms),
         p_enter=p_enter,

@@ -77,9 +77,14 @@ class FrailtyFit(LikelihoodFit):
         return self.cluster if self.has_frailty else None
 
     @property
+    def frailty(self) -> str:
+        """The law's name, as `ol.frailty` takes it."""
+        return self.law.name
+
+    @property
     def has_frailty(self) -> bool:
         """Whether the model has a frailty parameter, even one estimated as 0."""
-        return self.law.name != "none"
+        return self.frailty != "none"
 
     @property
     def frailty_at_boundary(self) -> bool:
@@ -159,7 +164,7 @@ class FrailtyFit(LikelihoodFit):
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | {
-            "frailty": self.law.name,
+            "frailty": self.frailty,
             "n_clusters": self.n_clusters,
             "frailty_parameter": self.frailty_parameter,
             "frailty_interval": self.frailty_interval(),
