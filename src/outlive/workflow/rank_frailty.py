@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -63,11 +64,11 @@ class FrailtyRanking(Result):
 
     def table(self) -> pd.DataFrame:
         """By AIC, best first: the parametric fits, or the semiparametric if there are no others."""
-        return self._ranked(self._kinds()[0])
+        return self._rankings[0].copy()
 
     def summary(self, most: int | None = None) -> list[Block]:
         """With `most`, a longer table shows only so many of its best models."""
-        tables = [self._block(models, most) for models in self._kinds()]
+        tables = [self._block(ranking, most) for ranking in self._rankings]
         failed = [
             Caution(text=f"No fit for baseline {baseline}, frailty {law}. {reason}")
             for (baseline, law), reason in self.failures.items()
@@ -77,10 +78,12 @@ class FrailtyRanking(Result):
     def headline(self) -> dict[str, Any]:
         return {"best": self.best.to_dict()}
 
-    def _kinds(self) -> list[list[Model]]:
+    @cached_property
+    def _rankings(self) -> list[pd.DataFrame]:
+        """Of the parametric fits and of the semiparametric, where there are any."""
         parametric = [model for model in self.fits if model[0] != SEMIPARAMETRIC]
         partial = [model for model in self.fits if model[0] == SEMIPARAMETRIC]
-        return [models for models in (parametric, partial) if models]
+        return [self._ranked(models) for models in (parametric, partial) if models]
 
     def _ranked(self, models: list[Model]) -> pd.DataFrame:
         by_title = {self.fits[model].title: model for model in models}
@@ -95,28 +98,28 @@ class FrailtyRanking(Result):
         names = [by_title[title] for title in table.index]
         return pd.DataFrame(names, table.index, ["baseline", "frailty"]).join(table)
 
-    def labelled(self, models: list[Model] | None = None) -> pd.DataFrame:
+    def labelled(self, ranking: pd.DataFrame | None = None) -> pd.DataFrame:
         """`table()` with baselines and laws as readers know them."""
-        table = self._ranked(models or self._kinds()[0])
+        table = self._rankings[0] if ranking is None else ranking
         fits = [self.fits[model] for model in zip(table["baseline"], table["frailty"])]
         return table.reset_index(drop=True).assign(
             baseline=[fit.baseline_label for fit in fits],
             frailty=[fit.law.label if fit.has_frailty else "none" for fit in fits],
         )
 
-    def _block(self, models: list[Model], most: int | None) -> Table:
+    def _block(self, ranking: pd.DataFrame, most: int | None) -> Table:
         title = "Ranking by AIC"
         note = "v is the frailty parameter (0 means none), and tau is Kendall's."
-        if models[0][0] == SEMIPARAMETRIC:
+        if ranking["baseline"].iloc[0] == SEMIPARAMETRIC:
             title = "Semiparametric fits"
             note += " Partial likelihoods do not compare with those of parametric fits."
-        if most is not None and len(models) > most:
-            title = f"The best {most} of {len(models)} models"
+        if most is not None and len(ranking) > most:
+            title = f"The best {most} of {len(ranking)} models"
         if self.further_imputations:
             note += " Figures are means over the imputations."
         headings = {"frailty_parameter": "v", "kendall_tau": "tau"}
         return Table(
-            self.labelled(models)[:most], title, note, dict.fromkeys(headings, ".3f"), headings
+            self.labelled(ranking)[:most], title, note, dict.fromkeys(headings, ".3f"), headings
         )
 
 

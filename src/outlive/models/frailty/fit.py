@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from outlive.data.read import DataSource
-from outlive.errors import DataError
 from outlive.families.baseline import Baseline
 from outlive.families.law import FrailtyLaw
 from outlive.families.registry import BASELINES, choose, get_baseline, get_law
@@ -19,7 +18,6 @@ from outlive.numerics.optimize import Optimum
 from outlive.results.table import Caution
 
 SEMIPARAMETRIC = "semiparametric"
-MOST_STRATA = 100
 
 
 def frailty(
@@ -87,11 +85,6 @@ class Fitter:
         problem, rows = self.problem, self.problem.rows
         problem.cohort.require_events_after_zero()
         n_strata = len(problem.stratum_names)
-        if n_strata > MOST_STRATA:
-            raise DataError(
-                f"There are {n_strata:,} strata, and the limit with a parametric baseline is "
-                f"{MOST_STRATA}. If they are centres or patients, give them as the cluster."
-            )
         baseline = get_baseline(self.baseline).adapt(rows.typical_time, rows.event)
         return Search(Likelihood(rows, baseline, n_strata, problem.center))
 

@@ -17,6 +17,7 @@ from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.optimize import Optimum
 from outlive.results.table import Caution
 
+MOST_STRATA = 100
 _ENTRY_RULES = {"conditional": "conditional on entry", "at_risk": "at risk from entry"}
 
 
@@ -140,6 +141,11 @@ def pose(
     cohort = prepare(
         formula, data, cluster=subject if cluster is None else cluster, subject=subject
     )
+    if len(cohort.design.strata) > MOST_STRATA:
+        raise DataError(
+            f"There are {len(cohort.design.strata):,} strata, and the limit in a frailty model is "
+            f"{MOST_STRATA}. If they are centres or patients, give them as the cluster."
+        )
     cohort.require_events_in_levels()
     _require_events_in_strata(cohort)
     outcome, clusters = cohort.outcome, cohort.cluster

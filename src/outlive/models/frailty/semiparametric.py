@@ -18,7 +18,6 @@ from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.optimize import Optimum, maximize
 from outlive.results.table import Caution
 
-MOST_STRATA = 100
 _SAME_PEAK = 1e-6
 
 
@@ -97,11 +96,6 @@ def fit_semiparametric(problem: Problem, law: FrailtyLaw) -> SemiparametricFrail
         raise DataError(
             "The semiparametric baseline needs exact event times. For events known only to an "
             "interval, use baseline='spline' or 'piecewise', which are as flexible."
-        )
-    if len(design.strata) > MOST_STRATA:
-        raise DataError(
-            f"There are {len(design.strata):,} strata, and the limit in a frailty model is "
-            f"{MOST_STRATA}. If they are centres or patients, give them as the cluster."
         )
     search, model = _Search(problem, law), f"The semiparametric baseline with {law.label} frailty"
     optimum, likelihood, plain = search.best(np.zeros(len(design.columns), dtype=bool))
