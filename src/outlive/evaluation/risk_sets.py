@@ -100,8 +100,9 @@ class RiskSets:
         passed = floor + np.searchsorted(distinct, time, side="right")
         entered = floor if start is None else floor + np.searchsorted(distinct, start, side="right")
         keys = np.arange(1, stride)
-        if strata is not None:
-            keys = np.unique(passed[event])
+        if strata is not None and strata.any():
+            # With counts NumPy sorts, which is several times as fast as its hashing of integers.
+            keys = np.unique(passed[event], return_counts=True)[0]
             entered, passed = np.searchsorted(keys, [entered, passed], side="right")
         self.event = np.array(event, dtype=bool)
         self.spans = np.column_stack([entered, passed])

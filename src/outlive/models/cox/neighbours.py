@@ -11,6 +11,7 @@ from outlive.evaluation.partial_likelihood import CoxEstimate, Hazards, PartialL
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 
 _SLACK = 1e-5
+_BLOCK = 2048  # Rows whose products stay in the processor's cache.
 
 
 def bound_neighbours(
@@ -65,27 +66,41 @@ class _Quadratic:
     def bound(self, separated: bool) -> tuple[FloatArray, FloatArray]:
         model, x = self.model, self.model.x
         steps = self.axes @ (self.push[:, None] * self.moves)
-        hazards = Hazards(model, x @ (steps + self.coef[:, None]))
-        expected = hazards.expected()
-        expected *= model.weights[:, None]
-        gradients = (model.event_weights @ x)[:, None] - x.T @ expected
+        logliks, gradients = _after_steps(model, steps + self.coef[:, None])
         fitted, moved = self.root.T @ gradients, (self.axes.T @ gradients) * self.moves
         decrement = np.abs((fitted**2).sum(axis=0) + self.sign * (moved**2).sum(axis=0))
         if separated:
             # Rows with no risk left cannot matter: without them the likelihood is higher.
             alive = model.sets.event | (self.state.expected > 1e-7)
             x = x[alive] - x[alive].mean(axis=0)
-        # With a row for each direction, the extremes are taken along contiguous memory.
-        kept = np.exp(-np.ptp(steps.T @ x.T, axis=1))
-        leverage = np.square(self.root.T @ x.T).sum(axis=0).max()
-        along = self.axes.T @ x.T
-        leverage += (self.sign > 0) * (np.square(along, out=along).max(axis=1) @ self.moves)
+        spread, leverage = self._extremes(x, steps)
+        kept = np.exp(-spread)
         # Along any line, the likelihood rises by at most `gain`, provided that `reach` is below 1.
         reach = np.maximum(2 * np.sqrt(decrement * leverage) / kept, 1e-4)
         gain = decrement / kept * (reach + (1 - reach) * np.log1p(-reach)) / reach**2
         second = self.root @ fitted + self.sign * (self.axes @ moved)
         starts = self.coef[:, None] + steps + np.where(decrement < 1, second, 0)
-        return hazards.loglik + gain, np.where(hazards.loglik > -np.inf, starts, np.nan)
+        return logliks + gain, np.where(logliks > -np.inf, starts, np.nan)
+
+    def _extremes(self, x: FloatArray, steps: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """For each move, the range of its step over the rows, and the most leverage of any row."""
+        found = []
+        for first in range(0, len(x), _BLOCK):
+            # With a row for each direction, the extremes are taken along contiguous memory.
+            block = x[first : first + _BLOCK].T
+            moved, along = steps.T @ block, self.axes.T @ block
+            fitted = np.square(self.root.T @ block).sum(axis=0).max()
+            found.append((moved.max(axis=1), -moved.min(axis=1), fitted, (along**2).max(axis=1)))
+        high, low, fitted, outer = (np.max(part, axis=0) for part in zip(*found))
+        return high + low, fitted + (self.sign > 0) * (outer @ self.moves)
+
+
+def _after_steps(model: PartialLikelihood, coefs: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The log-likelihood and its gradient at each column of `coefs`."""
+    hazards = Hazards(model, model.x @ coefs)
+    expected = hazards.expected()
+    expected *= model.weights[:, None]
+    return hazards.loglik, (model.event_weights @ model.x)[:, None] - model.x.T @ expected
 
 
 def _inverse_root(matrix: FloatArray, blocks: FloatArray) -> FloatArray:
