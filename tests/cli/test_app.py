@@ -111,3 +111,10 @@ def test_the_demo_keeps_a_study_file_that_was_changed(outlive):
 def test_the_demo_writes_four_reports(outlive):
     assert outlive("demo").status == 0
     assert {path.stem for path in Path("outlive-demo").glob("*.html")} == set(DEMOS)
+
+
+def test_words_run_on_after_the_arguments_and_a_code_keeps_its_comma(outlive):
+    Path("c.csv").write_text("t;e;x\n1,5;a;0\n2;b;0\n3;a;-9,0\n4;0;1\n5;b;1\n6;a;0\n")
+    ran = outlive("km", "c.csv", "Surv(t, e) ~ x", "--causes", "a", "b", "--na", "-9,0", "--json")
+    assert json.loads(ran.out)["n"] == 5
+    assert outlive("km", "--times", 30, 60, *KM[1:]).status == 0

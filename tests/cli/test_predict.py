@@ -68,6 +68,51 @@ def test_a_published_score_is_known_by_name(outlive):
     assert ran.out.split()[1:] == ["1,5", "2,0"], ran.err
 
 
+@pytest.mark.parametrize(
+    ("name", "words", "column"),
+    [
+        ("frailty", ["--times", 30], "age"),
+        ("pooled", ["--times", 30], "age"),
+        ("cox_causes", ["--times", 2000], "bili"),
+        ("joint_latent", ["--landmark", 365, "--window", 730], "age"),
+        ("score", [], "bili"),
+    ],
+)
+def test_a_patient_who_lacks_a_covariate_gets_an_empty_row(outlive, predict, name, words, column):
+    whole, _, new = predict(name, *words)
+    second = new["id"] == 2 if "--landmark" in words else np.arange(len(new)) == 1
+    new.assign(**{column: new[column].mask(second)}).to_csv("new.csv", index=False)
+    ran = outlive("predict", FILES / f"{name}.json", "new.csv", *words)
+    table = pd.read_csv(io.StringIO(ran.out))
+    assert list(table.pop("missing").fillna("")) == ["", column, "", "", ""]
+    assert table.iloc[1, 1:].isna().all()
+    np.testing.assert_allclose(table.drop(1), whole.drop(1))
+    assert f"No prediction for 1 of 5 patients, for lack of {column}" in ran.err
+
+
+def test_a_file_with_no_complete_patient_is_refused(outlive):
+    Path("new.csv").write_text("id,age,sex\n1,,1\n")
+    ran = outlive("predict", FILES / "frailty.json", "new.csv", "--times", 30)
+    assert (ran.status, ran.out) == (2, "")
+    assert "'age'" in ran.err
+
+
+def test_a_time_past_the_end_of_follow_up_is_explained(outlive):
+    ran = outlive("predict", FILES / "cox.json", "kidney.csv", "--times", 30, 9999, "--json")
+    assert "For 76 of 76 patients a prediction is empty" in ran.err
+
+
+def test_a_score_blames_a_missing_sex_and_numbers_patients_as_the_file_does(outlive):
+    rows = "80,1,10,2,1,male", "50,0,15,1,0,", "30,0,15,1,0,male", "75,0,15,1,0,female"
+    Path("new.csv").write_text("\n".join(["age,af,hemoglobin,creatinine,diabetes,sex", *rows]))
+    units = "--unit", "hemoglobin=g/dL", "--unit", "creatinine=mg/dL"
+    ran = outlive(
+        "score", "new.csv", "--apply", "AHEAD", *units, "--where", "age > 40", "-o", "p.csv"
+    )
+    assert ran.status == 0, ran.err
+    assert Path("p.csv").read_text().split()[1:] == ["1,5,", '2,,"sex"', "4,1,"]
+
+
 def test_the_three_formats_agree_and_ids_keep_their_zeros(outlive):
     Path("new.csv").write_text("id,age,sex\n007,40,1\n010,60,2\n")
     words = "predict", FILES / "frailty.json", "new.csv", "--times", 30, "--keep", "id"

@@ -54,3 +54,16 @@ def test_a_level_that_starts_with_an_underscore_is_in_the_legend(ax):
     ax.plot([1, 0])
     legend(ax)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_a"]
+
+
+@pytest.mark.parametrize("name", ["stability", "risk_by_points", "by_horizon", "fitted_survival"])
+def test_a_plot_of_another_kind_of_result_is_refused(kidney, ax, name):
+    with pytest.raises(ol.DataError, match="not CoxFit"):
+        getattr(ol.plot, name)(ol.cox("Surv(time, status) ~ sex", kidney), ax)
+
+
+def test_predictions_that_are_no_chances_stay_in_view(kidney, ax):
+    fit = ol.aft("Surv(time, status) ~ sex", kidney)
+    hazards = fit.predict_hazard(kidney.head(1), [10, 100])
+    assert ol.plot.survival(hazards, ax).get_ylim()[1] < 2 * hazards.max(axis=None)
+    assert ol.plot.survival(np.log(hazards), Figure().add_subplot()).get_ylim()[0] < -4

@@ -49,3 +49,15 @@ def test_a_long_table_is_cut_and_says_so(tmp_path):
 def test_what_is_no_result_is_refused(tmp_path):
     with pytest.raises(ol.DataError, match="not str"):
         page_of("fit", tmp_path)
+
+
+def test_a_page_has_true_minus_signs_and_a_label_once_for_its_rows(tmp_path):
+    frame = pd.DataFrame({"item": list("aabb"), "level": ["x-1", "-2 (-3 to 1)", "c", "d"]})
+    page = page_of(Table(frame.assign(v=[-0.5, -1e-9, 1, 2]), "T", formats={"v": ".1f"}), tmp_path)
+    cells = re.findall(r"<td.*?>(.*?)</td>", page)
+    assert cells[:6] == ["a", "x-1", "−0.5", "", "−2 <span>(−3 to 1)</span>", "0.0"]
+
+
+def test_curves_state_their_level_unrounded(kidney):
+    fit = ol.aft("Surv(time, status) ~ sex", kidney)
+    assert "97.5% intervals" in str(fit.survival_curves(kidney.head(1), [30], level=0.975))

@@ -74,7 +74,7 @@ def test_imputation_mixes_each_model_and_workers_change_nothing(tmp_path, kidney
         "family": "weibull",
         "impute": 2,
         "screen": True,
-        "screen_level": 0.99,
+        "screen_p": 0.99,
     }
     one, two = (findings_of(tmp_path / "k.csv", jobs=jobs, **options) for jobs in (1, 2))
     assert one.result.n == 76 and "mixture over 2" in one.result.cautions[0].text

@@ -16,17 +16,26 @@ from outlive.errors import ConvergenceError, DataError
 
 
 class _Command(TyperCommand):
-    """Takes `--times 365 730` and `--times 365,730` for `--times 365 --times 730`."""
+    """Takes `--times 365 730` and `--times 365,730` for `--times 365 --times 730`.
+
+    Words run on too, as in `--baseline weibull spline`, if the command's arguments came first.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        repeatable = {name for one in self.params if one.multiple for name in one.opts}
+        repeatable = {name: one for one in self.params if one.multiple for name in one.opts}
+        arguments = sum(one.param_type_name == "argument" for one in self.params)
+        words_run_on = not any(word.startswith("-") for word in args[:arguments])
         spread: list[str] = []
         option = None
         for word in args:
-            if option and _are_numbers(word):
+            numbers = _are_numbers(word)
+            if option and (numbers or (words_run_on and not word.startswith("-"))):
                 if spread[-1] == option:
                     spread.pop()
-                spread += [part for number in word.split(",") for part in (option, number)]
+                # Elsewhere a comma may be a decimal mark, as in --na -9,0.
+                listed = numbers and str(repeatable[option].metavar).endswith("...")
+                for value in word.split(",") if listed else [word]:
+                    spread += [option, value]
             else:
                 option = word if word in repeatable else None
                 spread.append(word)

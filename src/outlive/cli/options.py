@@ -76,6 +76,13 @@ Export = Annotated[
 IncludeIds = Annotated[
     bool, Option("--include-ids", help="Let outputs hold patients' and clusters' ids.")
 ]
+SmoothBaseline = Annotated[
+    bool,
+    Option("--smooth-baseline", help="Save a step baseline smoothed, so the file can be shared."),
+]
+TimeUnit = Annotated[
+    str | None, Option("--time-unit", metavar="TEXT", help="What times are called: days, say.")
+]
 Json = Annotated[bool, Option("--json", help="Print the results alone, as JSON.")]
 
 

@@ -27,7 +27,9 @@ def _shared(
     as_json: options.Json = False,
     anova: options.Anova = False,
     effect: options.Effect = None,
+    time_unit: options.TimeUnit = None,
     include_ids: options.IncludeIds = False,
+    smooth_baseline: options.SmoothBaseline = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -77,7 +79,7 @@ def study_command(kind: str, without: Collection[str] = ()) -> Callable[[Command
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed. A flag whose default is on counts when it is turned off."""
-    flags = ("include_ids", "complete_cases", "anova")
+    flags = ("include_ids", "smooth_baseline", "complete_cases", "anova")
     return {
         name: value
         for name, value in values.items()
@@ -87,15 +89,19 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 def carry_out(study: "Study", call: str, as_json: bool, scheduler: str | None) -> None:
     """Run a study and print it. Only the results go to standard output."""
-    from outlive.studies.run import run
+    from outlive.studies.run import analyse, write_outputs
 
+    written: list[Path] = []
     with redirect_stdout(sys.stderr):
-        findings, written = run(study, call, scheduler)
-    if as_json:
-        print(json.dumps(findings.to_dict(study.include_ids), indent=2, allow_nan=False))
-    else:
-        print(findings.title, *findings.blocks(study.include_ids), sep="\n\n")
-    announce(written)
+        findings = analyse(study, call, scheduler)
+    try:
+        written.extend(write_outputs(study, findings))
+    finally:  # The results are still shown if a file cannot be written.
+        if as_json:
+            print(json.dumps(findings.to_dict(study.include_ids), indent=2, allow_nan=False))
+        else:
+            print(findings.title, *findings.blocks(study.include_ids), sep="\n\n")
+        announce(written)
 
 
 def announce(written: Iterable[Path]) -> None:

@@ -7,7 +7,7 @@ from outlive.errors import DataError
 from outlive.evaluation.calibration import Calibration
 from outlive.evaluation.decision import TREAT_ALL, TREAT_NONE, DecisionCurve
 from outlive.evaluation.roc import Roc
-from outlive.plot.style import COLOURS, GREY, INK, axes, figure, legend, line_style
+from outlive.plot.style import COLOURS, DASHED, GREY, INK, axes, figure, legend, line_style, require
 from outlive.plot.thin import curve
 
 SQUARE = (4.4, 4.2)
@@ -16,7 +16,7 @@ SQUARE = (4.4, 4.2)
 @figure
 def roc(result: Roc, ax: Axes | None = None) -> Axes:
     """The curves that `ol.roc` returned, with each model's AUC."""
-    _require(result, Roc, "roc")
+    require(result, Roc, "the result of ol.roc")
     if result.curves is None:
         raise DataError("A saved ROC result holds no thresholds, so it cannot be drawn.")
     ax = _square(ax, 1.0)
@@ -33,14 +33,14 @@ def roc(result: Roc, ax: Axes | None = None) -> Axes:
 @figure
 def calibration(result: Calibration, ax: Axes | None = None, *, smooth: bool = True) -> Axes:
     """What `ol.calibration` returned: each group with its interval, and the smooth curve."""
-    _require(result, Calibration, "calibration")
+    require(result, Calibration, "the result of ol.calibration")
     groups, line = result.groups, result.curve
     highest = np.nanmax(np.append(groups[["predicted", "upper"]], line["predicted"]))
     ax = _square(ax, min(1.0, 1.08 * highest))
     if smooth and len(line):
         ax.plot(line["predicted"], line["observed"], color=COLOURS[1], label="Smoothed")
     ax.vlines(groups["predicted"], groups["lower"], groups["upper"], COLOURS[0], linewidth=0.9)
-    label = f"Groups, with {result.level * 100:g}% intervals"
+    label = f"Groups ({result.level * 100:g}%)"
     ax.plot(groups["predicted"], groups["observed"], "o", color=COLOURS[0], label=label)
     ax.set(xlabel=f"Predicted risk by time {result.horizon:g}", ylabel="Observed risk")
     legend(ax, loc="lower right" if result.observed_over_expected > 1 else "upper left")
@@ -50,7 +50,7 @@ def calibration(result: Calibration, ax: Axes | None = None, *, smooth: bool = T
 @figure
 def decision_curve(result: DecisionCurve, ax: Axes | None = None) -> Axes:
     """The net benefit that `ol.decision_curve` returned, up to where no model has any left."""
-    _require(result, DecisionCurve, "decision_curve")
+    require(result, DecisionCurve, "the result of ol.decision_curve")
     ax, benefit = axes(ax), result.net_benefit
     models = benefit.drop(columns=[TREAT_ALL, TREAT_NONE])
     marker = "o" if len(benefit) < 10 else None
@@ -70,11 +70,6 @@ def decision_curve(result: DecisionCurve, ax: Axes | None = None) -> Axes:
 def _square(ax: Axes | None, end: float) -> Axes:
     """Equal axes from 0 to `end`, with their diagonal."""
     ax, limits = axes(ax, SQUARE), (-0.015 * end, 1.015 * end)
-    ax.plot([0, end], [0, end], color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
+    ax.plot([0, end], [0, end], **DASHED)
     ax.set(xlim=limits, ylim=limits, aspect="equal")
     return ax
-
-
-def _require(result: object, kind: type, function: str) -> None:
-    if not isinstance(result, kind):
-        raise DataError(f"Give the result of ol.{function}, not {type(result).__name__}.")

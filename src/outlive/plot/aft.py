@@ -3,10 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from outlive.errors import DataError
 from outlive.evaluation.risk_table import risk_table
 from outlive.models.aft.result import AftFit
-from outlive.plot.style import COLOURS, GREY, axes, figure, legend
+from outlive.plot.style import COLOURS, GREY, axes, figure, legend, require
 from outlive.plot.thin import curve
 from outlive.results.curves import log_limits
 from outlive.results.fit import from_rows
@@ -15,8 +14,7 @@ from outlive.results.fit import from_rows
 @figure
 def aft_residuals(fit: AftFit, ax: Axes | None = None) -> Axes:
     """The Kaplan-Meier curve of the standardised residuals, against the family's own curve."""
-    if not isinstance(fit, AftFit):
-        raise DataError(f"Give the result of ol.aft, not {type(fit).__name__}.")
+    require(fit, AftFit, "the result of ol.aft")
     likelihood = from_rows(fit.search, "residuals").likelihood
     times, z = likelihood.times, fit.residuals("standardized").to_numpy()
     seen = np.isfinite(z)

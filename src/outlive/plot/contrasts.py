@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from outlive.data.columns import quoted
 from outlive.errors import DataError
 from outlive.plot.intervals import interval_rows, rows_size
-from outlive.plot.style import GREY, axes, figure, legend, line_style
+from outlive.plot.style import DASHED, axes, figure, legend, line_style, require
 from outlive.plot.thin import curve
 from outlive.workflow.contrast import Contrast, quantity, ratio_of
 
@@ -22,8 +22,7 @@ def contrast(result: Contrast, ax: Axes | None = None, *, part: str | None = Non
         ax: The axes to draw on.
         part: Of a model's causes, periods or submodels, the only one to draw.
     """
-    if not isinstance(result, Contrast):
-        raise DataError(f"Give the result of ol.contrast, not {type(result).__name__}.")
+    require(result, Contrast, "the result of ol.contrast")
     tables = {label: table for label, table in result.effects.items() if part in (None, label)}
     if len({quantity(table) for table in tables.values()}) != 1:
         raise DataError(f"Choose what to draw with part=, from {quoted(result.effects, 20)}.")
@@ -47,7 +46,7 @@ def contrast(result: Contrast, ax: Axes | None = None, *, part: str | None = Non
     for place, (label, table) in enumerate(tables.items()):
         estimate, lower, upper = table[columns].to_numpy()[order].T
         curve(ax, x[order], estimate, (lower, upper), label=label, **line_style(place))
-    ax.axhline(bool(ratio) * 1.0, color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
+    ax.axhline(bool(ratio) * 1.0, **DASHED)
     ax.set(xlabel=along, ylabel=title, yscale="log" if ratio else "linear")
     legend(ax)
     return ax

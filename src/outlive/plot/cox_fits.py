@@ -17,14 +17,13 @@ from outlive.models.cox.proportionality import TRANSFORMS, time_scale
 from outlive.models.cox.result import CoxFit
 from outlive.numerics.arrays import FloatArray
 from outlive.numerics.inference import normal_quantile
-from outlive.plot.style import COLOURS, GREY, axes, figure, legend, line_style
+from outlive.plot.style import COLOURS, DASHED, GREY, axes, figure, legend, line_style
 from outlive.plot.thin import curve, evenly, in_cloud
 from outlive.results.curves import survival_limits
 from outlive.results.fit import from_rows
 
 MOST_CURVES = 12
 _DOTS: dict[str, Any] = {"s": 7, "color": GREY, "alpha": 0.45, "linewidths": 0}
-_DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (3, 3))}
 
 
 @figure
@@ -63,7 +62,7 @@ def draw_schoenfeld(ax: Axes, fit: CoxFit, scaled: pd.Series, transform: str) ->
     margin = normal_quantile(0.95) * spread * fit.se[term] * np.sqrt(weights.sum())
     shown = in_cloud(x, values, 600)
     ax.scatter(x[shown], values[shown], **_DOTS)
-    ax.axhline(fit.coef[term], **_DASHED)
+    ax.axhline(fit.coef[term], **DASHED)
     curve(ax, grid, trend, (trend - margin, trend + margin), color=COLOURS[0])
     low, high = (trend - margin).min(), (trend + margin).max()
     bottom, top = ax.get_ylim()
@@ -104,7 +103,7 @@ def cox_residuals(
     x, y, weights = x[known], values.to_numpy()[known], data.unsorted(data.model.weights)[known]
     ax, shown = axes(ax), in_cloud(x, y)
     ax.scatter(x[shown], y[shown], **_DOTS)
-    ax.axhline(0, **_DASHED)
+    ax.axhline(0, **DASHED)
     curve(ax, *_trend(x, y, weights)[:2], color=COLOURS[0])
     ax.set(xlabel=str(column.name), ylabel=f"{kind.capitalize()} residual")
     return ax

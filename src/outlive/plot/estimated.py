@@ -11,7 +11,7 @@ from outlive.data.columns import as_label, quoted
 from outlive.errors import DataError
 from outlive.evaluation.step_curves import StepCurve, StepCurves, round_times
 from outlive.numerics.arrays import FloatArray
-from outlive.plot.style import COLOURS, INK, SIZE, axes, figure, legend, line_style
+from outlive.plot.style import COLOURS, INK, SIZE, axes, figure, legend, line_style, require
 from outlive.plot.thin import along_curve, curve
 
 _MOST_BANDS = 4
@@ -43,8 +43,7 @@ def kaplan_meier(
         until: Where the time axis ends.
         xlabel: The title of the time axis, such as "Days from diagnosis".
     """
-    if not isinstance(result, StepCurves):
-        raise DataError(f"Give the result of ol.kaplan_meier, not {type(result).__name__}.")
+    require(result, StepCurves, "the result of ol.kaplan_meier")
     curves = _of_cause(result, cause)
     first = min(one.entry_time[0] for one in curves.values())
     last = max(one.time[-1] for one in curves.values()) if until is None else until

@@ -14,7 +14,17 @@ from outlive.models.frailty.result import FrailtyFit
 from outlive.models.frailty.rows import Rows
 from outlive.numerics.arrays import IntArray, row_dot
 from outlive.plot.intervals import rows_size
-from outlive.plot.style import COLOURS, GREY, LIGHT, SIZE, axes, colour, figure, legend
+from outlive.plot.style import (
+    COLOURS,
+    DASHED,
+    LIGHT,
+    SIZE,
+    axes,
+    colour,
+    figure,
+    legend,
+    require,
+)
 from outlive.plot.thin import curve, evenly
 from outlive.results.fit import from_rows
 from outlive.workflow.rank_frailty import FrailtyRanking
@@ -29,7 +39,14 @@ _EVENTS_PER_CURVE = 25
 
 @figure
 def ranking(result: FrailtyRanking | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """How far each model's AIC is above the best, from `ol.rank_frailty` or `ol.compare`."""
+    """How far each model's AIC is above the best, from `ol.rank_frailty` or `ol.compare`.
+
+    Bayesian fits are ranked by LPML instead.
+    """
+    if isinstance(result, pd.DataFrame) and "delta_lpml" in result:
+        from outlive.plot.posteriors import lpml
+
+        return lpml(result, ax)
     table = result.labelled() if isinstance(result, FrailtyRanking) else result
     if not isinstance(table, pd.DataFrame) or "delta_aic" not in table:
         raise DataError("Give the result of ol.rank_frailty, or the table from ol.compare.")
@@ -44,15 +61,26 @@ def ranking(result: FrailtyRanking | pd.DataFrame, ax: Axes | None = None) -> Ax
         height = row[own] + 0.12 * (k - (len(laws) - 1) / 2)
         ax.plot(table["delta_aic"][own], height, _MARKERS[k % 5], color=colour(k), label=law)
     worst = max(table["delta_aic"].max(), 2)
+    xlabel = "AIC above the best"
     if worst > 30:
+        xlabel += " (log scale beyond 10)"
         ax.set_xscale("symlog", linthresh=10, linscale=1.5)
         ticks = [
-            t for t in [0, 2, 4, 6, 8, *np.outer(10 ** np.arange(1, 9), [1, 3]).flat] if t < worst
+            t
+            for t in [
+                0,
+                2,
+                4,
+                6,
+                8,
+                *np.outer(10 ** np.arange(1, 9), [1, 2, 5] if worst < 500 else [1]).flat,
+            ]
+            if t < worst
         ]
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     ax.axvspan(0, 2, color=LIGHT, alpha=0.45, linewidth=0)
     ax.set_yticks(range(len(names)), list(names))
-    ax.set(xlim=(-0.4, 1.1 * worst), ylim=(len(names) - 0.4, -0.6), xlabel="AIC above the best")
+    ax.set(xlim=(-0.4, 1.1 * worst), ylim=(len(names) - 0.4, -0.6), xlabel=xlabel)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     legend(ax, title="Frailty", loc="upper left", bbox_to_anchor=(1, 1))
@@ -77,11 +105,11 @@ def frailties(
     ax = axes(ax)
     additive = getattr(fit, "frailty", None) == "gaussian"
     ax.set_yscale("linear" if additive else "log")
-    ax.axhline(0 if additive else 1, color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
+    ax.axhline(0 if additive else 1, **DASHED)
     ax.vlines(ranks, shown["lower"], shown["upper"], COLOURS[0], alpha=0.45, linewidth=1)
     ax.plot(ranks, shown["frailty"], "o", color=COLOURS[0], markersize=4 if len(ranks) < 80 else 2)
     quantity = "Effect on log time" if additive else "Frailty"
-    ax.set(xlabel="Clusters, from lowest to highest", ylabel=quantity)
+    ax.set(xlabel="Clusters, from lowest to highest", ylabel=quantity, xlim=(0, len(table) + 1))
     named = evenly(len(shown), _MOST_LABELS) if include_ids else np.arange(0)
     ax.set_xticks(ranks[named], list(map(as_label, shown.index[named])), rotation=90, fontsize=7)
     return ax
@@ -93,6 +121,7 @@ def fitted_survival(fit: FrailtyFit, ax: Axes | None = None) -> Axes:
 
     With events in intervals, the shade lies between the estimates from their two ends.
     """
+    require(fit, FrailtyFit, "a fit from ol.frailty")
     rows = from_rows(fit.fitted_rows, "a plot against Kaplan-Meier").rows
     ax = axes(ax)
     for k, (label, members) in enumerate(_groups(fit, rows).items()):
@@ -116,7 +145,7 @@ def fitted_survival(fit: FrailtyFit, ax: Axes | None = None) -> Axes:
 
 def _groups(fit: FrailtyFit, rows: Rows) -> dict[str, IntArray]:
     """The largest strata, or else up to three groups of fitted risk."""
-    if labels := fit.design.strata_labels:
+    if (labels := fit.design.strata_labels) and not fit.strata_are_ids:
         largest = np.sort(np.argsort(-np.bincount(rows.strata), kind="stable")[: len(COLOURS)])
         return {labels[k]: np.flatnonzero(rows.strata == k) for k in largest}
     risk = row_dot(rows.x, fit.coef.to_numpy())

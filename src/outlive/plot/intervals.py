@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from outlive.errors import DataError
-from outlive.plot.style import COLOURS, GREY, SIZE, axes, figure, short
+from outlive.plot.style import COLOURS, DASHED, SIZE, axes, figure, short
 from outlive.results.fit import Fit
 from outlive.results.result import Result
 from outlive.results.table import format_value
@@ -56,9 +56,10 @@ def effects(result: Fit | pd.DataFrame) -> pd.DataFrame:
     """The estimate, `lower` and `upper` of each term but the intercept."""
     table: Any = result
     if isinstance(result, Result):
-        # A joint fit's `table()` also has variances and baselines, which are no effects.
-        ratios = getattr(result, "ratio", None) is None and hasattr(result, "hazard_ratios")
-        table = getattr(result, "hazard_ratios" if ratios else "table", lambda: None)()
+        # A joint fit's `table()` also has variances and baselines, and a Bayesian one no ratios.
+        ways = ["time_ratios", *["hazard_ratios"] * (getattr(result, "ratio", None) is None)]
+        way = next((name for name in ways if hasattr(result, name)), "table")
+        table = getattr(result, way, lambda: None)()
     columns = list(table.columns) if isinstance(table, pd.DataFrame) else []
     estimate = next((name for name in _ESTIMATES if name in columns), None)
     if estimate is None or not {"lower", "upper"} <= set(columns):
@@ -93,7 +94,7 @@ def interval_rows(
     ax.autoscale_view()
     ax.set(xlim=ax.get_xlim(), ylim=(len(rows) - 0.4, -0.6))
     if reference is not None:
-        ax.axvline(reference, color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
+        ax.axvline(reference, **DASHED)
     ax.hlines(rows, *np.clip(values[1:], *ax.get_xlim()), color=COLOURS[0])
     ax.plot(np.where(drawable[0], values[0], np.nan), rows, "s", color=COLOURS[0])
     ax.set_yticks(rows, [short(label) for label in labels])

@@ -14,7 +14,7 @@ from outlive.families.registry import choose
 from outlive.models.joint.accuracy.result import MEASURES, LandmarkAccuracy
 from outlive.models.joint.base import JointFit, Patients
 from outlive.models.joint.latent.result import LatentFit
-from outlive.plot.style import GREY, axes, colour, figure, legend, line_style
+from outlive.plot.style import DASHED, axes, colour, figure, legend, line_style, require
 from outlive.plot.thin import curve
 from outlive.results.curves import Curves, check_times
 
@@ -45,7 +45,7 @@ def patient(
         cause: Draw this cause's cumulative incidence instead of survival.
         subjects: A second table with the covariates, if they are kept there.
     """
-    _require(fit, JointFit, "a joint model")
+    require(fit, JointFit, "a joint model")
     history = _one_patient(fit, visits, subject, landmark, subjects)
     end = fit.last_time if until is None else check_times(until, "until")[0]
     if end <= landmark:
@@ -60,7 +60,7 @@ def patient(
     if first < landmark and fit.layout.has_trajectory:
         past = np.linspace(first, landmark, 25)
         _draw_row(ax, past, fit.marker_curves(history, landmark, past), 0, color=colour(0))
-    ax.axvline(landmark, color=GREY, linewidth=0.8, linestyle=(0, (3, 3)))
+    ax.axvline(landmark, **DASHED)
     ax.set(xlabel="Time", title=f"{fit.layout.subject} {as_label(history.ids[0])}")
     ax.set_ylabel(fit.layout.marker_name, color=colour(0))
     right = ax.twinx()
@@ -74,7 +74,7 @@ def patient(
 @figure
 def class_trajectories(fit: LatentFit, ax: Axes | None = None) -> Axes:
     """Each class's mean marker with its 95% band, for as long as the class has readings."""
-    _require(fit, LatentFit, "a latent class model")
+    require(fit, LatentFit, "a latent class model")
     ax, curves = axes(ax), fit.class_trajectories()
     times = curves.estimate.columns.to_numpy(float)
     for row, label in enumerate(_class_labels(fit)):
@@ -88,7 +88,7 @@ def class_trajectories(fit: LatentFit, ax: Axes | None = None) -> Axes:
 @figure
 def class_survival(fit: LatentFit, ax: Axes | None = None, *, cause: Any = None) -> Axes:
     """Each class's survival, or its cumulative incidence of a `cause`, with 95% bands."""
-    _require(fit, LatentFit, "a latent class model")
+    require(fit, LatentFit, "a latent class model")
     ax, curves = axes(ax), fit.class_survival(cause=cause)
     times = curves.estimate.columns.to_numpy(float)
     for row, label in enumerate(_class_labels(fit)):
@@ -103,7 +103,7 @@ def landmark_auc(
     accuracy: LandmarkAccuracy, ax: Axes | None = None, *, measure: str = "auc"
 ) -> Axes:
     """Each model's AUC by landmark, with intervals; or its "brier" or "epoce"."""
-    _require(accuracy, LandmarkAccuracy, "the result of ol.landmark_accuracy")
+    require(accuracy, LandmarkAccuracy, "the result of ol.landmark_accuracy")
     measure = choose("measure", measure, MEASURES)
     ax, table = axes(ax), pd.DataFrame(accuracy.estimates.loc[measure]).dropna(subset="estimate")
     landmarks = np.unique(accuracy.counts.index)
@@ -117,15 +117,10 @@ def landmark_auc(
         ax.plot(at, rows["estimate"], marker="o", label=str(name), **line_style(place))
     if len(landmarks) <= 12:
         ax.set_xticks(landmarks, [f"{landmark:.4g}" for landmark in landmarks])
-    ahead = "" if measure == "epoce" else f", {accuracy.window:g} ahead"
+    ahead = "" if measure == "epoce" else f" (window of {accuracy.window:g})"
     ax.set(xlabel="Landmark", ylabel=MEASURES[measure] + ahead)
     legend(ax, ncols=3, **_ABOVE)
     return ax
-
-
-def _require(result: Any, kind: type, words: str) -> None:
-    if not isinstance(result, kind):
-        raise DataError(f"This plot is for {words}, not {type(result).__name__}.")
 
 
 def _one_patient(

@@ -6,12 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from outlive.errors import DataError
 from outlive.models.joint.base import JointFit
 from outlive.models.joint.latent.typical import binned_means
 from outlive.models.joint.marker_fit import MarkerFit
 from outlive.numerics.arrays import FloatArray
-from outlive.plot.style import GREY, axes, colour, figure, legend
+from outlive.plot.style import GREY, axes, colour, figure, legend, require
 from outlive.plot.thin import along_curve, in_cloud
 
 _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 2.6, "markeredgewidth": 0}
@@ -43,8 +42,7 @@ def marker_qq(fit: MarkerFit, ax: Axes | None = None, *, kind: str = "conditiona
 @figure
 def martingale(fit: JointFit, ax: Axes | None = None, *, cause: Any = None) -> Axes:
     """Each subject's martingale residual against the marker fitted at their first reading."""
-    if not isinstance(fit, JointFit):
-        raise DataError(f"This plot is for a joint model, not {type(fit).__name__}.")
+    require(fit, JointFit, "a joint model")
     residuals = fit.residuals("martingale", cause=cause).to_numpy()
     assert fit.visits is not None
     read, first = np.unique(fit.visits.owner, return_index=True)
@@ -57,8 +55,7 @@ def martingale(fit: JointFit, ax: Axes | None = None, *, cause: Any = None) -> A
 
 
 def _marker_fit(fit: MarkerFit) -> MarkerFit:
-    if not isinstance(fit, MarkerFit):
-        raise DataError(f"This plot is for a mixed or joint model, not {type(fit).__name__}.")
+    require(fit, MarkerFit, "a mixed or joint model")
     return fit
 
 
@@ -67,6 +64,6 @@ def _cloud(ax: Axes, x: FloatArray, y: FloatArray) -> Axes:
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.plot(x[shown], y[shown], color=colour(0), alpha=0.4, **_DOTS)
     means = binned_means(x, y[:, None], np.ones(len(x)))
-    ax.plot(*means, color=colour(1), marker="o", markersize=3, label="Mean in groups")
+    ax.plot(*means, color=colour(1), marker="o", markersize=3, label="Means")
     legend(ax, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return ax

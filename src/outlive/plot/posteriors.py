@@ -12,10 +12,19 @@ from outlive.models.bayes.marginal import SCORES, tails
 from outlive.models.bayes.result import BayesFit
 from outlive.models.bayes.wording import PARAMETER_LABELS
 from outlive.plot.intervals import rows_size
-from outlive.plot.style import BAND_ALPHA, COLOURS, GREY, LIGHT, axes, figure, legend
+from outlive.plot.style import (
+    BAND_ALPHA,
+    COLOURS,
+    DASHED,
+    GREY,
+    LIGHT,
+    axes,
+    figure,
+    legend,
+    require,
+)
 from outlive.plot.thin import curve, in_cloud
 
-_DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (3, 3))}
 _SHOWN = np.abs(SCORES) <= 3.2
 
 
@@ -38,7 +47,7 @@ def posterior(fit: BayesFit, ax: Axes | None = None, *, term: str | None = None)
     inside = np.abs(SCORES[_SHOWN]) <= 1.96
     ax.fill_between(values, density, where=inside, color=COLOURS[0], alpha=BAND_ALPHA, linewidth=0)
     if name in fit.marginals and values[0] < 0 < values[-1]:
-        ax.axvline(0, **_DASHED)
+        ax.axvline(0, **DASHED)
     label = name if name in fit.marginals else PARAMETER_LABELS[name]
     ax.set(xlabel=label, ylabel="Posterior density", ylim=(0, None))
     return ax
@@ -56,7 +65,7 @@ def prior_posterior(fit: BayesFit, ax: Axes | None = None) -> Axes:
     grid = np.geomspace(low, 1.2 * high, 200)
     ax = axes(ax)
     ax.set_xscale("log")
-    ax.plot(grid, np.exp(prior.log_density(np.log(grid))[0]), label="Prior", **_DASHED)
+    ax.plot(grid, np.exp(prior.log_density(np.log(grid))[0]), label="Prior", **DASHED)
     ax.plot(values, density, color=COLOURS[0], label="Posterior")
     ax.fill_between(values, density, color=COLOURS[0], alpha=BAND_ALPHA, linewidth=0)
     ax.set(xlabel="Frailty sd", ylabel="Density of log sd", xlim=grid[[0, -1]], ylim=(0, None))
@@ -78,7 +87,7 @@ def pit(fit: BayesFit, ax: Axes | None = None, *, seed: int = 0) -> Axes:
     ax.axhspan(*band, color=LIGHT, alpha=0.6, linewidth=0)
     ax.hist(values, bins, range=(0, 1), color=COLOURS[0], alpha=0.5, edgecolor="white")
     ax.hlines(band, 0, 1, GREY, linewidth=0.5)
-    ax.axhline(n / bins, **_DASHED)
+    ax.axhline(n / bins, **DASHED)
     ax.set(xlabel="Probability integral transform", ylabel="Rows", xlim=(0, 1))
     return ax
 
@@ -109,7 +118,7 @@ def lpml(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         raise DataError("Give the table that ol.compare makes of Bayesian fits.")
     ax, rows = axes(ax, rows_size(len(table))), np.arange(len(table))
     gap, margin = table["delta_lpml"], 2 * table["se_delta_lpml"]
-    ax.axvline(0, **_DASHED)
+    ax.axvline(0, **DASHED)
     ax.hlines(rows, gap - margin, gap + margin, color=COLOURS[0])
     ax.plot(gap, rows, "s", color=COLOURS[0])
     ax.set_yticks(rows, [str(name) for name in table.index])
@@ -131,6 +140,5 @@ def average_survival(fit: BayesFit, ax: Axes | None = None) -> Axes:
 
 
 def _checked(fit: BayesFit) -> BayesFit:
-    if not isinstance(fit, BayesFit):
-        raise DataError(f"Give a fit from ol.bayes_aft, not {type(fit).__name__}.")
+    require(fit, BayesFit, "a fit from ol.bayes_aft")
     return fit

@@ -37,7 +37,9 @@ def predicted(result: Curves | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             curve(ax, times, values[row], band, label=str(name), marker=marker, **line_style(row))
         legend(ax, title=frame.index.name)
     ax.set(xlabel="Time", ylabel=frame.attrs.get("label", "Survival"))
-    ax.set_ylim(0, max(1.02, ax.get_ylim()[1]) if np.nanmax(values) > 1 else 1.02)
+    if not np.nanmin(values) < 0:  # A marker's level may be negative.
+        chance = "hazard" not in ax.get_ylabel().lower() and not np.nanmax(values) > 1
+        ax.set_ylim(0, 1.02 if chance else None)
     return ax
 
 

@@ -13,6 +13,7 @@ from outlive.errors import DataError
 from outlive.plot.style import (
     BAND_ALPHA,
     COLOURS,
+    DASHED,
     GREY,
     INK,
     LIGHT,
@@ -20,6 +21,7 @@ from outlive.plot.style import (
     figure,
     legend,
     line_style,
+    require,
 )
 from outlive.scores.built import BuiltScore
 from outlive.scores.comparison import ScoreComparison
@@ -35,6 +37,7 @@ MOST_BARS = 20
 @figure
 def risk_by_points(score: PointScore | BuiltScore, ax: Axes | None = None) -> Axes:
     """The card's risks with their intervals, and as dots those observed at each total."""
+    require(score, PointScore | BuiltScore, "a score")
     table = (score.score if isinstance(score, BuiltScore) else score).calibrated()
     ax = axes(ax)
     places = np.arange(len(table.labels))
@@ -55,6 +58,7 @@ def risk_by_points(score: PointScore | BuiltScore, ax: Axes | None = None) -> Ax
 @figure
 def stability(built: BuiltScore, ax: Axes | None = None) -> Axes:
     """How often the bootstrap chose each candidate; those in the score are coloured."""
+    require(built, BuiltScore, "the result of ol.build_score")
     if built.stability is None:
         raise DataError("The score was built with no bootstrap, so there is nothing to count.")
     table, ax = built.stability.iloc[:MOST_BARS], axes(ax)
@@ -69,6 +73,7 @@ def stability(built: BuiltScore, ax: Axes | None = None) -> Axes:
 @figure
 def selection(built: BuiltScore, ax: Axes | None = None) -> Axes:
     """Which candidates the stepwise method selected at each horizon."""
+    require(built, BuiltScore, "the result of ol.build_score")
     if built.selection is None:
         raise DataError("Only method='stepwise' selects at each horizon apart.")
     table, ax = ever_selected(built.selection), axes(ax)
@@ -97,7 +102,7 @@ def cutoff_roc(
     """A measurement's ROC curves at all horizons, with dots at the score's cut-offs."""
     found, ax = _evidence(built, variable, sex), axes(ax, (4.4, 4.2))
     ax.fill_between([0, 0.5], 0.5, 1, color=LIGHT, alpha=0.35, linewidth=0)
-    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.7, linestyle=(0, (3, 3)))
+    ax.plot([0, 1], [0, 1], **DASHED)
     for k, (horizon, colour) in enumerate(zip(found.horizons, _shades(found.horizons))):
         x, y = np.r_[1, 1 - found.specificity[k], 0], np.r_[1, found.sensitivity[k], 0]
         ax.plot(x, y, color=colour, linewidth=1, label=f"{horizon:g}")
@@ -132,6 +137,7 @@ def by_horizon(
     result: ScoreComparison | SvmCheck, ax: Axes | None = None, *, measure: str | None = None
 ) -> Axes:
     """Each model's measure with its interval: "c" or "auc", or of an SVM check any of its rates."""
+    require(result, ScoreComparison | SvmCheck, "a comparison of scores")
     names = MEASURES if isinstance(result, ScoreComparison) else {k: k.title() for k in RATES}
     measure, ax = measure or next(iter(names)), axes(ax)
     if measure not in names:
@@ -151,6 +157,7 @@ def by_horizon(
 
 
 def _evidence(built: BuiltScore, variable: str, sex: str | None) -> CutoffEvidence:
+    require(built, BuiltScore, "the result of ol.build_score")
     for found in built.evidence:
         if (found.variable, found.sex) == (variable, sex):
             return found

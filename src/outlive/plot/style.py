@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
+from types import UnionType
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
@@ -13,6 +14,8 @@ from matplotlib.axis import Axis
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
+from outlive.errors import DataError
+
 P = ParamSpec("P")
 
 INK, GREY, LIGHT = "#1c1c1c", "#6f6f6f", "#d9d9d9"
@@ -21,6 +24,9 @@ COLOURS = ("#1f5a8a", "#c8531a", "#1b8a6b", "#9b4f96", "#b8860b", "#4aa3d8", "#a
 BAND_ALPHA = 0.16
 SIZE = (6.4, 3.8)
 """Inches: the width of a journal's text."""
+
+DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (3, 3))}
+"""A line of reference."""
 
 _RC: dict[Any, Any] = {
     "font.size": 9,
@@ -62,6 +68,12 @@ def figure(draw: Callable[P, Axes]) -> Callable[P, Axes]:
         return ax
 
     return styled
+
+
+def require(result: object, kind: type | UnionType, words: str) -> None:
+    """Refuse a result that the plot is not for."""
+    if not isinstance(result, kind):
+        raise DataError(f"Give {words}, not {type(result).__name__}.")
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:

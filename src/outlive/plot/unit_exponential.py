@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from outlive.errors import DataError
 from outlive.evaluation.risk_table import risk_table
 from outlive.numerics.arrays import BoolArray, FloatArray
-from outlive.plot.style import COLOURS, GREY, axes, figure
+from outlive.plot.style import COLOURS, DASHED, axes, figure
 from outlive.plot.thin import curve
 from outlive.results.curves import log_limits
 
@@ -33,6 +33,6 @@ def against_diagonal(ax: Axes, residuals: FloatArray, event: BoolArray) -> Axes:
     )
     curve(ax, np.append(0, table.time), hazard, (lower, upper), steps=True, color=COLOURS[0])
     end = 1.05 * max(residuals[event].max(), hazard[-1])
-    ax.plot([0, end], [0, end], color=GREY, linewidth=0.8, linestyle=(0, (3, 3)))
+    ax.plot([0, end], [0, end], **DASHED)
     ax.set(xlim=(0, end), ylim=(0, end), xlabel="Cox-Snell residual", ylabel="Cumulative hazard")
     return ax

@@ -1,6 +1,6 @@
 """The page of a Bayesian fit, and the sections that its study adds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from outlive.plot.intervals import forest, rows_size
 from outlive.plot.style import SIZE
 from outlive.plot.unit_exponential import SQUARE, cox_snell
 from outlive.reporting.document import Document, Figure, Item, Section
+from outlive.reporting.general import panels
 from outlive.results.table import Block, Caution, Table
 
 _MOST_PANELS, _MOST_ROWS = 30, 20
@@ -39,7 +40,7 @@ def page(fit: BayesFit, include_ids: bool = False) -> Document:
     """The model, its posterior densities and, unless it was loaded, its checks."""
     sections = [
         Section("Data", [fit.describe_data()]),
-        model_section(fit),
+        *model_sections(fit),
         posterior_section(fit, include_ids),
         checks_section(fit, {}),
     ]
@@ -53,7 +54,7 @@ def lead(fit: BayesFit) -> str:
     return sentences[max(sentences, key=lambda name: sureness[name])] if sentences else ""
 
 
-def model_section(fit: BayesFit, title: str = "Model") -> Section:
+def model_sections(fit: BayesFit, title: str = "Model") -> list[Section]:
     """The tables, the forest plot and a sentence for each effect."""
     ratios = fit.time_ratios().iloc[1:]
     items: list[Item] = [*fit.cautions, wording.effects_table(fit)]
@@ -61,10 +62,15 @@ def model_section(fit: BayesFit, title: str = "Model") -> Section:
         items.append(wording.hyperparameter_table(fit))
     if len(ratios):
         draw = partial(forest, ratios, label="Acceleration factor (95% credible interval)")
-        note = "Squares are posterior medians. Left of the dashed line, survival is shorter."
+        note = (
+            "Squares are posterior medians of the ratio of survival times. Left of the dashed "
+            "line, survival is shorter."
+        )
         items.append(Figure("Effects on survival time", draw, note, rows_size(len(ratios))))
-    items += [*wording.effect_sentences(fit).values(), wording.priors_sentence(fit)]
-    return Section(title, items)
+    return [
+        Section(title, [*items, wording.priors_sentence(fit)]),
+        Section("The effects in words", list(wording.effect_sentences(fit).values())),
+    ]
 
 
 def posterior_section(fit: BayesFit, include_ids: bool) -> Section:
@@ -75,7 +81,7 @@ def posterior_section(fit: BayesFit, include_ids: bool) -> Section:
     note = "Coefficients are on log time. The shade is the 95% credible interval."
     if len(fit.marginals) + len(hyper) > len(names):
         note += f" Only the first {len(names) - len(hyper)} coefficients are shown."
-    items: list[Item] = [_panels("Posterior densities", draws, 3, 1.15, note)]
+    items: list[Item] = [panels("Posterior densities", draws, note, 3, 1.2)]
     if fit.has_frailty:
         items.append(_prior_figure(fit))
     if fit.clusters is not None:
@@ -116,7 +122,7 @@ def checks_section(fit: BayesFit, families: Mapping[str, BayesFit], seed: int = 
     title = "Bayesian Cox-Snell residuals"
     if len(families) > 1:
         draws = [partial(_cox_snell, name, one) for name, one in families.items()]
-        items.append(_panels(title, draws, 2, 2.7, _COX_SNELL))
+        items.append(panels(title, draws, _COX_SNELL, 2, 2.8))
     else:
         items.append(Figure(title, partial(cox_snell, fit), _COX_SNELL, SQUARE))
     note = (
@@ -153,10 +159,24 @@ def ranking_blocks(table: pd.DataFrame) -> list[Block]:
         blocks.append(Caution(text=text))
     else:
         blocks.append(f"LPML, WAIC and DIC all prefer the {best}.")
-    rest = table.iloc[1:]
-    if len(close := rest.index[-rest["delta_lpml"] < 2 * rest["se_delta_lpml"]]):
+    if len(close := _close_to_best(table)):
         blocks.append(f"Within two standard errors of the best: the {'; the '.join(close)}.")
     return blocks
+
+
+def ranking_lead(table: pd.DataFrame) -> str:
+    """Which model leads, and whether the data can tell it from the others."""
+    close = len(_close_to_best(table))
+    rivals = {0: "no other is", 1: "one other is"}.get(close, f"{close} others are")
+    return (
+        f"Of {len(table)} models, the {table.index[0]} predicts best by LPML; {rivals} within "
+        "two standard errors."
+    )
+
+
+def _close_to_best(table: pd.DataFrame) -> pd.Index:
+    rest = table.iloc[1:]
+    return rest.index[-rest["delta_lpml"] < 2 * rest["se_delta_lpml"]]
 
 
 def ranking_figure(table: pd.DataFrame) -> Figure:
@@ -189,20 +209,6 @@ def methods(fits: Sequence[BayesFit]) -> str:
         f"integration.{compared} Acceleration factors are posterior medians with equal-tailed 95% "
         "credible intervals."
     )
-
-
-def _panels(
-    title: str, draws: Sequence[Callable[[Axes], object]], across: int, height: float, note: str
-) -> Figure:
-    down = -(-len(draws) // across)
-
-    def draw_all(ax: Axes) -> None:
-        canvas = ax.figure
-        ax.remove()
-        for place, draw in enumerate(draws, 1):
-            draw(canvas.add_subplot(down, across, place))
-
-    return Figure(title, draw_all, note, (SIZE[0], 0.2 + height * down))
 
 
 def _density(fit: BayesFit, name: str, ax: Axes) -> None:

@@ -1,7 +1,8 @@
 """The pages of Cox models: plain, stepwise, by period and by cause."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -14,9 +15,9 @@ from outlive.models.cox.proportionality import TRANSFORMS
 from outlive.models.cox.result import CoxFit
 from outlive.models.cox.stepwise import StepwiseFit
 from outlive.plot.cox_fits import average_patient, cox_residuals, draw_schoenfeld, incidence
-from outlive.plot.intervals import forest, rows_size
-from outlive.plot.style import SIZE, keep_text_plain
+from outlive.plot.style import SIZE
 from outlive.reporting.document import Document, Figure, Item, Section
+from outlive.reporting.general import forest_figures, panels, without_splines
 from outlive.results.fit import Fit
 from outlive.results.table import Caution, Table, format_value
 
@@ -43,17 +44,7 @@ def parts_of(fit: PartialFit) -> list[CoxFit]:
 
 def effects_section(fit: Fit, title: str = "Hazard ratios", more: Iterable[Item] = ()) -> Section:
     """The summary and its forest plot."""
-    table = _ratios(fit)
-    note = "Squares are estimates, and lines are 95% intervals."
-    drawn = Figure(title, lambda ax: forest(table, ax), note, rows_size(len(table)))
-    return Section(title, [*fit.summary()[1:], *more, *([drawn] if len(table) else [])])
-
-
-def _ratios(fit: Fit) -> pd.DataFrame:
-    """Without the coefficients of splines, which mean nothing one by one."""
-    table = fit.table()
-    splines = [f"{one.name}[" for one in fit.design.covariates if one.width]
-    return table.loc[[not any(spline in term for spline in splines) for term in table.index]]
+    return Section(title, [*fit.summary()[1:], *more, *forest_figures(fit, title)])
 
 
 def prediction_section(fit: PartialFit) -> Section:
@@ -66,7 +57,7 @@ def prediction_section(fit: PartialFit) -> Section:
         drawn = Figure("Predicted survival", lambda ax: average_patient(fit, ax=ax), note)
     else:
         return Section("Predictions", [])
-    return Section("Predictions", [drawn])
+    return Section("Predictions", [replace(drawn, identifying=fit.strata_are_ids)])
 
 
 def checks_section(fit: PartialFit, transform: str = "km") -> Section:
@@ -103,14 +94,10 @@ def _checks(fit: CoxFit, transform: str) -> list[Item]:
         note += f" These are the {len(shown)} coefficients whose terms have the smallest p."
     across = min(len(shown), 2 if len(shown) == 4 else 3)
     if shown:
-        size = SIZE[0], (2.1 if across == 3 else 2.6) * -(-len(shown) // across)
+        scaled = cache(partial(fit.residuals, "scaled_schoenfeld"))
+        draws = [partial(_schoenfeld, fit, scaled, column, transform) for column in shown]
         items.append(
-            Figure(
-                f"Effects over time{tag}",
-                lambda ax: _panels(ax, fit, shown, across, transform),
-                note,
-                size,
-            )
+            panels(f"Effects over time{tag}", draws, note, across, 2.1 if across == 3 else 2.6)
         )
     note = "A bend in the trend suggests that an effect is not linear."
     drawn = Figure(
@@ -122,20 +109,16 @@ def _checks(fit: CoxFit, transform: str) -> list[Item]:
     return items if fit.infinite else [*items, drawn]
 
 
-def _panels(ax: "Axes", fit: CoxFit, columns: list[str], across: int, transform: str) -> None:
-    canvas, scaled = ax.figure, fit.residuals("scaled_schoenfeld")
-    ax.remove()
-    for place, column in enumerate(columns):
-        panel = canvas.add_subplot(-(-len(columns) // across), across, place + 1)
-        draw_schoenfeld(panel, fit, scaled[column], transform)
-        if place % across:
-            panel.set_ylabel("")
-        keep_text_plain(panel)
+def _schoenfeld(
+    fit: CoxFit, scaled: Callable[[], pd.DataFrame], column: str, transform: str, ax: "Axes"
+) -> None:
+    draw_schoenfeld(ax, fit, scaled()[column], transform)
+    ax.set_ylabel(ax.get_ylabel() if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
 
 
 def lead(fit: Fit) -> str:
     """The hazard ratios with the strongest evidence."""
-    table = _ratios(fit)
+    table = without_splines(fit.table(), fit)
     if table.empty:
         return ""
     ratios = [

@@ -1,22 +1,22 @@
 """A report as plain data: sections of sentences, tables and figures."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from outlive.results.table import Block, Table
+from outlive.results.table import Block, Table, as_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_TIME_AXES = ("Time", "Landmark", "Horizon")
 
 
 @dataclass(frozen=True)
 class Figure:
     """A figure that is drawn only if it is shown: `draw` is given empty axes of `size` inches.
 
-    For several panels, draw on `ax.figure.subplots(...)` after `ax.remove()`. A figure that is
-    `identifying` is left out unless ids are asked for.
+    One that is `identifying` is left out unless ids are asked for.
     """
 
     title: str
@@ -28,7 +28,19 @@ class Figure:
     @property
     def key(self) -> str:
         """The title as a name for a file."""
-        return re.sub(r"\W+", "_", self.title.lower()).strip("_")
+        return as_key(self.title)
+
+    def in_unit(self, unit: str) -> Self:
+        """With the unit of time on every axis that shows times."""
+
+        def draw(ax: "Axes") -> None:
+            canvas = ax.figure
+            self.draw(ax)
+            for panel in canvas.axes:
+                if panel.get_xlabel() in _TIME_AXES:
+                    panel.set_xlabel(f"{panel.get_xlabel()} ({unit})")
+
+        return replace(self, draw=draw)
 
 
 Item = Block | Figure
@@ -68,6 +80,16 @@ class Document:
     def figures(self) -> list[Figure]:
         """The figures, in reading order."""
         return [item for item in self.items if isinstance(item, Figure)]
+
+    def in_unit(self, unit: str) -> Self:
+        """Saying, under its title and on its figures, what times are counted in."""
+
+        def timed(item: Item) -> Item:
+            return item.in_unit(unit) if isinstance(item, Figure) else item
+
+        sections = [Section(one.title, list(map(timed, one.items))) for one in self.sections]
+        subtitle = f"{self.subtitle}\nTimes are in {unit}.".strip()
+        return replace(self, sections=sections, subtitle=subtitle)
 
     def shown(self, include_ids: bool) -> Self:
         """Without empty sections, and without what holds ids unless they are asked for."""

@@ -8,7 +8,7 @@ from outlive.plot.unit_exponential import SQUARE, cox_snell
 from outlive.reporting.document import Document, Figure, Item, Section
 from outlive.reporting.general import forest_figures
 from outlive.results.fit import Fit
-from outlive.results.table import Table, format_value
+from outlive.results.table import Table, format_value, p_text
 from outlive.workflow.rank_frailty import FrailtyRanking
 
 LEADERS = 10
@@ -96,11 +96,10 @@ def lead(fit: FrailtyFit, among: FrailtyRanking | None = None, estimates: bool =
         )
     if fit.has_frailty and estimates:
         lower, upper = map(format_value, fit.frailty_interval())
-        p_value = format_value(fit.frailty_test.p_value, "p")
         sentences.append(
             f"The frailty parameter ({fit.law.parameter}) is {format_value(fit.frailty_parameter)} "
             f"(95% interval {lower} to {upper}; test of no frailty, "
-            f"p {'< 0.001' if p_value.startswith('<') else f'= {p_value}'}), and Kendall's tau "
+            f"{p_text(fit.frailty_test.p_value)}), and Kendall's tau "
             f"within a cluster is {fit.kendall_tau:.2f}."
         )
     return " ".join(sentences)

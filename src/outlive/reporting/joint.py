@@ -10,8 +10,8 @@ from outlive.models.joint.marker_fit import MarkerFit
 from outlive.models.joint.mixed import MixedFit
 from outlive.models.joint.shared.result import LINKS, SharedFit
 from outlive.plot import joint, joint_checks
-from outlive.plot.intervals import forest, rows_size
 from outlive.reporting.document import Document, Figure, Item, Section
+from outlive.reporting.general import forest_figures
 from outlive.results.table import format_value
 
 _SMALL = (6.4, 2.9)
@@ -37,7 +37,7 @@ def shared_page(fit: SharedFit, include_ids: bool = False) -> Document:
         "maximised, with adaptive Gauss-Hermite quadrature over the random effects; refining it "
         f"moved the log-likelihood by {fit.quadrature_error:.1g}. {_ERRORS}"
     )
-    return _page(fit, hazard_figures(fit), methods, lead)
+    return _page(fit, forest_figures(fit, "Hazard ratios"), methods, lead)
 
 
 def latent_page(fit: LatentFit, include_ids: bool = False) -> Document:
@@ -48,7 +48,7 @@ def latent_page(fit: LatentFit, include_ids: bool = False) -> Document:
         f"maximised from {fit.n_starts} starts, of which {fit.n_at_best} reached the maximum. "
         f"{_ERRORS}"
     )
-    return _page(fit, [*class_figures(fit), *hazard_figures(fit)], methods)
+    return _page(fit, [*class_figures(fit), *forest_figures(fit, "Hazard ratios")], methods)
 
 
 def class_table_page(table: ClassTable, include_ids: bool = False) -> Document:
@@ -63,14 +63,6 @@ def accuracy_page(accuracy: LandmarkAccuracy, include_ids: bool = False) -> Docu
     lead, *blocks = accuracy.summary()
     sections = [Section("Results", [*accuracy_figures(accuracy), *blocks])]
     return Document(accuracy.title, sections, lead=str(lead))
-
-
-def hazard_figures(fit: SharedFit | LatentFit) -> list[Figure]:
-    """The hazard ratios, if there are any."""
-    table = fit.hazard_ratios()
-    note = "Squares are estimates, and lines are 95% intervals."
-    drawn = Figure("Hazard ratios", partial(forest, table), note, rows_size(len(table)))
-    return [drawn] if len(table) else []
 
 
 def class_figures(fit: LatentFit) -> list[Figure]:
@@ -89,7 +81,7 @@ def class_figures(fit: LatentFit) -> list[Figure]:
 
 def accuracy_figures(accuracy: LandmarkAccuracy) -> list[Figure]:
     """Each measure by landmark."""
-    note = f"Predictions are {accuracy.validation}. Lines are {accuracy.level:.0%} intervals."
+    note = f"Predictions are {accuracy.validation}. Bars are {accuracy.level * 100:g}% intervals."
     return [
         Figure(f"{name} by landmark", partial(joint.landmark_auc, accuracy, measure=key), note)
         for key, name in MEASURES.items()

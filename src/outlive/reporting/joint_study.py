@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from outlive.data.columns import listed
 from outlive.models.joint.accuracy.result import LandmarkAccuracy
@@ -12,6 +13,7 @@ from outlive.models.joint.base import JointFit
 from outlive.models.joint.latent.table import ClassTable
 from outlive.plot.joint import patient
 from outlive.reporting.document import Document, Figure, Item, Section
+from outlive.reporting.general import panels
 from outlive.reporting.joint import accuracy_figures, class_figures, diagnostic_figures
 from outlive.reporting.report import document_of
 from outlive.results.fit import Fit
@@ -45,7 +47,6 @@ class JointResults:
         """Accuracy comes first, since it is the main result."""
         fits, latent = self.fits, self.classes.best
         figures = {LATENT: class_figures(latent) if latent.classes > 1 else []}
-        checks = [_named(name, diagnostic_figures(fit)) for name, fit in fits.items()]
         sections = [
             Section("Data", self._data()),
             Section("Accuracy of dynamic predictions", self._accuracy()),
@@ -54,7 +55,8 @@ class JointResults:
                 Section(fit.title, [*figures.get(name, []), *_named(name, self._estimates(name))])
                 for name, fit in fits.items()
             ),
-            Section("Checks", [figure for pair in zip(*checks) for figure in pair]),
+            Section("Checks", self._checks()),
+            Section("Accuracy at each landmark", self._by_landmark()),
         ]
         lead = [*self._predicted(), self.accuracy.describe()] if self.accuracy else []
         choice = self.classes.describe_choice()
@@ -89,9 +91,23 @@ class JointResults:
     def _accuracy(self) -> list[Item]:
         if self.accuracy is None:
             return []
-        _, *blocks = self.accuracy.summary()
+        _, *blocks = self.accuracy.summary(by_landmark=False)
         auc, *others = accuracy_figures(self.accuracy)
         return [auc, *blocks, *others, *self._patient(self.accuracy)]
+
+    def _by_landmark(self) -> list[Block]:
+        """The long tables, which would part the main result from the models."""
+        if self.accuracy is None:
+            return []
+        return self.accuracy.summary()[len(self.accuracy.summary(by_landmark=False)) :]
+
+    def _checks(self) -> list[Figure]:
+        """Each residual plot, with the models side by side."""
+        figures = []
+        for same in zip(*map(diagnostic_figures, self.fits.values())):
+            draws = [partial(_titled, one, name) for name, one in zip(self.fits, same)]
+            figures.append(panels(same[0].title, draws, same[0].note, len(draws), 2.8))
+        return figures
 
     def _patient(self, accuracy: LandmarkAccuracy) -> list[Figure]:
         """One subject's readings are their record, so these figures count as identifying."""
@@ -128,11 +144,14 @@ class JointResults:
         return text
 
 
+def _titled(figure: Figure, model: str, ax: Axes) -> None:
+    figure.draw(ax)
+    ax.set_title(f"{model.capitalize()} model")
+
+
 def _named(model: str, items: Iterable[Item]) -> list[Item]:
-    """Both models have tables and figures of the same titles."""
+    """Both models have tables of the same titles."""
     return [
-        replace(item, title=f"{item.title}, {model} model")
-        if isinstance(item, Table | Figure)
-        else item
+        replace(item, title=f"{item.title}, {model} model") if isinstance(item, Table) else item
         for item in items
     ]

@@ -47,7 +47,8 @@ def report(result: Any, path: PathLike, *, include_ids: bool = False, **options:
         result: A fit, a score, an estimate, a study's findings, or a table.
         path: Where to write; the name ends in `.html`.
         include_ids: Whether tables and figures may show patients' or clusters' ids.
-        **options: What this kind of result's page takes, such as `data=`.
+        **options: What this kind of result's page takes: for curves, the options of
+            `ol.plot.kaplan_meier`.
     """
     from outlive.reporting.html import render
 

@@ -1,25 +1,23 @@
 """The pages of point scores: the card, the building, a validation and a comparison."""
 
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from matplotlib.axes import Axes
-
+from outlive.data.columns import listed
 from outlive.evaluation.aalen_johansen import AalenJohansen
 from outlive.plot import accuracy
 from outlive.plot import scores as plots
 from outlive.plot.style import SIZE
 from outlive.reporting.curves import curves_section
 from outlive.reporting.document import Document, Figure, Item, Section
+from outlive.reporting.general import panels
 from outlive.scores.built import BuiltScore
 from outlive.scores.comparison import ScoreComparison
 from outlive.scores.definition import PointScore
 from outlive.scores.risk import LEVEL
 from outlive.scores.svm import SvmCheck
 from outlive.scores.validation import Validation
-
-Draw = Callable[[Axes], object]
 
 _METHODS = {
     "joint": (
@@ -87,7 +85,7 @@ def built_sections(built: BuiltScore) -> list[Section]:
             "Left: ROC curves, with dots at the cut-offs; in the shaded corner sensitivity and "
             "specificity both pass 50%. Right: observed risk, with the cut-offs dotted."
         )
-        evidence.append(_panels(f"Cut-offs of {found.title}", pair, note))
+        evidence.append(panels(f"Cut-offs of {found.title}", pair, note))
     return [
         card_section(built.score),
         Section("Internal validation", [*built.cautions(), *built.performance_blocks()]),
@@ -105,14 +103,15 @@ def validation_sections(result: Validation) -> list[Section]:
             "Left: calibrated risks lie on the diagonal. Right: the score helps at thresholds "
             "where it lies above both treating all and none."
         )
-        items.append(_panels(f"Calibration and decision curve at {fit.horizon:g}", pair, note))
+        items.append(panels(f"Calibration and decision curve at {fit.horizon:g}", pair, note))
     curves, unit = result.curves, getattr(result.score.risk_table, "time_unit", "")
     options = {"cause": curves.keys[0][1]} if isinstance(curves, AalenJohansen) else {}
     by_total = curves_section(curves, xlabel=f"Time ({unit})" if unit else "Time", **options)
-    figures = [item for item in by_total.items if isinstance(item, Figure)]
+    title = f"{curves.label} by total in validation"
+    figures = [replace(one, title=title) for one in by_total.items if isinstance(one, Figure)]
     return [
         Section(result.title if result.own_patients else "External validation", items),
-        Section(f"{curves.label} by total in validation", figures),
+        Section(title, figures),
     ]
 
 
@@ -122,13 +121,13 @@ def comparison_section(result: ScoreComparison | SvmCheck) -> Section:
     measures = ("c", "auc") if compared else ("accuracy", "sensitivity")
     pair = [partial(plots.by_horizon, result, measure=measure) for measure in measures]
     title = "C and AUC by horizon" if compared else "Accuracy and sensitivity by horizon"
-    figure = _panels(title, pair, f"Bars are {LEVEL:.0%} intervals.")
+    figure = panels(title, pair, f"Bars are {LEVEL:.0%} intervals.")
     return Section(result.title, [*result.summary(), figure])
 
 
 def methods(built: BuiltScore) -> str:
     """A paragraph for a paper."""
-    horizons = ", ".join(f"{horizon:g}" for horizon in built.horizons)
+    horizons = listed((f"{horizon:g}" for horizon in built.horizons), 20)
     text = (
         f"A point score was built from {len(built.candidates)} candidate variables for the "
         f"horizons {horizons}. {_METHODS[built.method]} Risks by total come from a "
@@ -157,13 +156,3 @@ def methods(built: BuiltScore) -> str:
 
 def _rows_size(rows: int) -> tuple[float, float]:
     return SIZE[0], 0.7 + 0.2 * min(rows, plots.MOST_BARS)
-
-
-def _panels(title: str, draws: Sequence[Draw], note: str) -> Figure:
-    def side_by_side(ax: Axes) -> None:
-        canvas = ax.figure
-        ax.remove()
-        for draw, panel in zip(draws, canvas.subplots(1, len(draws), squeeze=False)[0]):
-            draw(panel)
-
-    return Figure(title, side_by_side, note, (SIZE[0], 3.0))

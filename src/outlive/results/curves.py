@@ -50,7 +50,8 @@ class Curves(Result):
         return pd.DataFrame({name: part.to_numpy().ravel() for name, part in parts.items()}, index)
 
     def summary(self) -> list[Block]:
-        return [Table(self.table(), "Predictions", f"{self.level:.0%} intervals.", {"time": "g"})]
+        note = f"{self.level * 100:g}% intervals."
+        return [Table(self.table(), "Predictions", note, {"time": "g"})]
 
 
 def by_time(values: FloatArray, index: pd.Index, times: FloatArray, label: str) -> pd.DataFrame:

@@ -42,7 +42,7 @@ class Table:
     @property
     def key(self) -> str:
         """The title as a name for a file or a JSON entry."""
-        return re.sub(r"\W+", "_", self.title.lower()).strip("_")
+        return as_key(self.title)
 
     def flat(self) -> pd.DataFrame:
         """The unrounded values, with a named index as the first columns."""
@@ -59,6 +59,17 @@ class Table:
         }
         names = [self.headings.get(name, _HEADINGS.get(name, str(name))) for name in flat.columns]
         return pd.DataFrame(cells, dtype=object).set_axis(names, axis=1)
+
+    def grouped(self) -> pd.DataFrame:
+        """`formatted()` for a page, on which a label stands once for its run of rows."""
+        cells = self.formatted()
+        if cells.shape[1] > 2 and len(cells):
+            labels = cells.iloc[:, 0]
+            repeats = (labels == labels.shift()).to_numpy()
+            # Only labels that group the rows: a value that merely recurs is left alone.
+            if labels[~repeats].is_unique and 2 * repeats.sum() >= len(labels):
+                cells.iloc[repeats, 0] = ""
+        return cells
 
     def numeric(self) -> list[bool]:
         """Which columns of `formatted()` hold numbers, to be set flush right."""
@@ -92,6 +103,17 @@ _HEADINGS = {
 }
 
 
+def as_key(title: str) -> str:
+    """A title as a name for a file or a JSON entry."""
+    return re.sub(r"\W+", "_", title.lower()).strip("_")
+
+
+def p_text(p_value: float) -> str:
+    """For a sentence: "p = 0.012" or "p < 0.001"."""
+    text = format_value(p_value, "p")
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
 def format_value(value: Any, spec: str | None = None) -> str:
     """A cell as text: three significant digits unless `spec` says otherwise; blank if missing."""
     if isinstance(value, bool | np.bool_):
@@ -104,7 +126,8 @@ def format_value(value: Any, spec: str | None = None) -> str:
     if spec == "p":
         return "<0.001" if number < 0.001 else f"{number:.3f}"
     if spec is not None:
-        return format(number, spec)
+        text = format(number, spec)
+        return text.removeprefix("-") if not text.strip("-0.%") else text  # Never "-0.000".
     if isinstance(value, Integral) or number == 0 or 1000 <= abs(number) < 1e9:
         return f"{number:,.0f}"
     # Ratios near 1 need a fourth digit to show any effect at all.

@@ -63,7 +63,9 @@ class Study(Questions):
     complete_cases: bool = False
     seed: int = Field(0, ge=0, strict=True)
     jobs: int = Field(1, ge=-1, strict=True)
+    time_unit: str = ""
     include_ids: bool = False
+    smooth_baseline: bool = False
     report: File | None = None
     save: File | None = None
     export: Several[File] = ()
@@ -119,7 +121,9 @@ class Study(Questions):
         return f"The setting '{name}' is {problem['input']!r}: {reason}."
 
     @model_validator(mode="after")
-    def _one_way_with_missing_values(self) -> Self:
+    def _options_agree(self) -> Self:
+        if self.smooth_baseline and not self.save:
+            raise DataError("--smooth-baseline changes only the saved model: give --save too.")
         if self.impute and self.complete_cases:
             raise DataError("Choose either --impute or --complete-cases, not both.")
         return self

@@ -28,7 +28,7 @@ from outlive.studies.findings import Findings
 from outlive.studies.missing import MissingValues
 from outlive.workflow.compare import compare
 from outlive.workflow.heart_failure import simulated_heart_failure
-from outlive.workflow.pool import pool
+from outlive.workflow.pool import combined
 
 SIMULATED = f"{BUNDLED}simulated_heart_failure"
 _PRIOR = re.compile(r"\s*(gamma|pc)\s*\(([^,]+),([^,]+)\)\s*", re.IGNORECASE)
@@ -46,7 +46,7 @@ class BayesStudy(Study):
     precision_prior: str = "gamma(1, 0.001)"
     frailty_prior: str = "pc(1, 0.01)"
     screen: bool = False
-    screen_level: float = Field(0.05, gt=0, lt=1)
+    screen_p: float = Field(0.05, gt=0, lt=1)
 
     def read(self, path: Path, sheet: str | None = None) -> pd.DataFrame:
         return simulated_heart_failure() if str(path) == SIMULATED else super().read(path, sheet)
@@ -58,7 +58,7 @@ class BayesStudy(Study):
         first, screening = cohorts[0], None
         require_supported(first, priors)
         if self.screen:
-            screening = exploration.screen(first, [one.frame for one in cohorts], self.screen_level)
+            screening = exploration.screen(first, [one.frame for one in cohorts], self.screen_p)
             cohorts = [self._screened(screening.formula, one) for one in cohorts]
             priors = priors.for_terms(cohorts[0].design.terms)
         fits, failures = self._fit_all(models, cohorts, priors)
@@ -68,20 +68,22 @@ class BayesStudy(Study):
         compared = [*(pages.ranking_blocks(ranking) if len(fits) > 1 else []), *failures]
         screened = screening.blocks() if screening else []
         figures = [pages.ranking_figure(ranking)] if len(fits) > 1 else []
+        data, *looks = self._first_look(first, missing, len(best.coef) - 1)
         sections = [
-            *self._first_look(first, missing, len(best.coef) - 1),
+            data,
             Section("Screening", screened),
             Section("Model comparison", [*compared, *figures]),
-            pages.model_section(best, f"The {ranking.index[0]}"),
+            *pages.model_sections(best, f"The {ranking.index[0]}"),
             pages.posterior_section(best, self.include_ids),
             *_frailty_section(ranked),
             pages.checks_section(best, _by_family(ranked), self.seed),
+            *looks,
         ]
-        lead = f"Of {len(fits)} models, the {ranking.index[0]} predicts best. " * (len(fits) > 1)
+        lead = f"{pages.ranking_lead(ranking)} " if len(fits) > 1 else ""
         simulated = "The patients are simulated. " * (str(self.data) == SIMULATED)
         methods = [pages.methods(ranked), missing.methods()]
         if screening:
-            methods.append(f"Terms were kept if p < {self.screen_level:g} in a Cox model alone.")
+            methods.append(f"Terms were kept if p < {self.screen_p:g} in a Cox model alone.")
         document = Document(
             "Bayesian accelerated failure time models" if several else best.title,
             sections,
@@ -129,7 +131,7 @@ class BayesStudy(Study):
             if failed := [one.reason for one in own if isinstance(one, Failure)]:
                 reasons[model_name(*model)] = failed[0]
             else:
-                fits[model_name(*model)] = pool(done) if len(done) > 1 else done[0]
+                fits[model_name(*model)] = combined(done)
         if not fits:
             raise ConvergenceError(next(iter(reasons.values())))
         return fits, [
@@ -141,8 +143,8 @@ class BayesStudy(Study):
         clusters = f" {cohort.cluster.size:,} clusters by {self.cluster}." if cohort.cluster else ""
         data = [cohort.sample.describe() + clusters, *missing.blocks(n_params), *table_one]
         looks = [
-            exploration.curves_by_covariate(cohort),
             Section("Proportional hazards", exploration.proportionality(cohort)),
+            exploration.curves_by_covariate(cohort),
         ]
         if missing.imputed:
             looks = [replace(one, title=f"{one.title}, first imputation") for one in looks]

@@ -18,9 +18,9 @@ from outlive.evaluation.logrank import logrank
 from outlive.models.cox.fit import cox, fit_cohort
 from outlive.plot import estimated
 from outlive.reporting.document import Figure, Item, Section
-from outlive.results.table import Block, Caution, Table, format_value
+from outlive.results.table import Block, Caution, Table, p_text
 from outlive.workflow.anova import anova
-from outlive.workflow.pool import pool
+from outlive.workflow.pool import combined
 
 _MOST_GROUPS, _MOST_FIGURES = 6, 12
 
@@ -44,7 +44,7 @@ def curves_by_covariate(cohort: Cohort) -> Section:
         formula, table = f"Surv(time, event) ~ {as_name(label)}", outcome.assign(**{label: groups})
         curves = kaplan_meier(formula, table)
         try:
-            note = f"Log-rank p: {format_value(logrank(formula, table).p_value, 'p')}."
+            note = f"Log-rank test: {p_text(logrank(formula, table).p_value)}."
         except DataError as error:
             note = str(error)
         draw, size = partial(estimated.kaplan_meier, curves), _size(groups.nunique())
@@ -80,8 +80,8 @@ def proportionality(cohort: Cohort) -> list[Block]:
         return [Caution(text=f"Proportional hazards could not be tested: {error}")]
     verdict = "There is evidence" if test.p_value < 0.05 else "There is no clear evidence"
     return [
-        f"{verdict} against proportional hazards in a Cox model with the same terms (global p: "
-        f"{format_value(test.p_value, 'p')}). The log-normal and log-logistic families do not "
+        f"{verdict} against proportional hazards in a Cox model with the same terms (global test, "
+        f"{p_text(test.p_value)}). The log-normal and log-logistic families do not "
         "assume them; the exponential and Weibull do, within a cluster.",
         *test.summary(),
     ]
@@ -133,6 +133,6 @@ def _pieces(design: Design) -> dict[str, list[str]]:
 def _p_value(formula: str, tables: list[pd.DataFrame]) -> float:
     try:
         fits = [cox(formula, table) for table in tables]
-        return float(anova(pool(fits) if len(fits) > 1 else fits[0]).table()["p_value"].iloc[0])
+        return float(anova(combined(fits)).table()["p_value"].iloc[0])
     except (DataError, ConvergenceError):
         return np.nan

@@ -1,6 +1,7 @@
 """Study files: short TOML whose keys are a study's settings."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
@@ -62,5 +63,7 @@ def _toml(value: Any) -> str:
         return "{" + ", ".join(f"{_toml(key)} = {_toml(one)}" for key, one in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, str):
+        value = re.sub(r"\s*\n\s*", " ", value)
     text = json.dumps(value.name if isinstance(value, Path) else value, ensure_ascii=False)
     return text.removesuffix(".0")

@@ -8,7 +8,7 @@ from outlive.reporting import frailty as pages
 from outlive.reporting.document import Document, Section
 from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
-from outlive.workflow.pool import pool
+from outlive.workflow.pool import combined
 from outlive.workflow.rank_frailty import FrailtyRanking, rank_frailty
 
 
@@ -29,7 +29,7 @@ class FrailtyStudy(Study):
         )
         ranking = FrailtyRanking.averaged([self._rank(table) for table in missing.frames])
         best = ranking.best
-        final = pool(ranking.best_fits) if missing.imputed else best
+        final = combined(ranking.best_fits)
         checks = pages.check_sections(best, self.include_ids)
         if missing.imputed:
             checks = [replace(one, title=f"{one.title}, first imputation") for one in checks]

@@ -16,7 +16,7 @@ from outlive.evaluation.kaplan_meier import KaplanMeier, kaplan_meier
 from outlive.evaluation.logrank import LogRank, logrank
 from outlive.reporting.curves import curves_section
 from outlive.reporting.document import Document, Section
-from outlive.results.table import Block, Caution, Table, format_value
+from outlive.results.table import Block, Caution, Table, format_value, p_text
 from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
 
@@ -31,7 +31,6 @@ class KmStudy(Study):
     rho: float = Field(0.0, ge=0)
     causes: Several[str] | None = None
     describe: str | None = None
-    time_label: str = "Time"
 
     def analyse(self, frame: pd.DataFrame) -> Findings:
         if self.impute:
@@ -43,7 +42,7 @@ class KmStudy(Study):
         curves = self._curves(frame.iloc[grouped.rows], grouped)
         tests, obstacles = self._tests(frame, len(grouped.labels))
         data: list[Block] = [curves.sample.describe(), *curves.cautions]
-        estimates = curves_section(curves, xlabel=self.time_label)
+        estimates = curves_section(curves)
         compared = [*obstacles, *_test_tables(tests)]
         described = self._table_one(frame, grouped)
         document = Document(
@@ -130,11 +129,7 @@ def _lead(curves: KaplanMeier | AalenJohansen, tests: dict[str, LogRank]) -> str
             for label, row in curves.medians.iterrows()
         ]
         sentences.append(f"Median survival was {'; '.join(medians)}.")
-    for test in tests.values():
-        p_value = format_value(test.p_value, "p")
-        sentences.append(
-            f"{test.name}: p {'< ' + p_value[1:] if '<' in p_value else '= ' + p_value}."
-        )
+    sentences += [f"{test.name}: {p_text(test.p_value)}." for test in tests.values()]
     return " ".join(sentences)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -10,12 +11,11 @@ import pandas as pd
 
 from outlive import scores
 from outlive.data.atomic import atomic_path
-from outlive.data.columns import find_column
+from outlive.data.columns import find_column, listed
 from outlive.errors import DataError
 from outlive.reporting.export import write_tables
-from outlive.reporting.formats.delimited import write_csv
 from outlive.results.table import Table
-from outlive.workflow.prediction import Request, prediction_table
+from outlive.workflow.prediction import MISSING_COLUMN, Request, prediction_table
 from outlive.workflow.storage import load
 
 SUFFIXES = (".csv", ".xlsx", ".json")
@@ -31,14 +31,20 @@ def open_model(path: Path) -> Any:
     return load(path)
 
 
-def predictions(model: Any, new: pd.DataFrame, request: Request, keep: list[str]) -> Table:
-    """A row per patient, led by the `keep` columns of `new` or else by the patient's number."""
+def predictions(
+    model: Any, new: pd.DataFrame, request: Request, keep: list[str], whole: pd.Index | None = None
+) -> Table:
+    """A row per patient, led by the `keep` columns of `new` or else by the patient's number.
+
+    If `new` is only part of a file, `whole` is that file's index, in which patients are numbered.
+    """
     kept = [find_column(new, name) for name in dict.fromkeys(keep)]
     frame = prediction_table(model, new, request)
     label, subject = frame.attrs["label"], frame.index.name
     if request.landmark is None:
         first = [column.reset_index(drop=True) for column in kept]
-        first = first or [pd.Series(np.arange(1, len(frame) + 1), name="row")]
+        places = np.arange(len(new)) if whole is None else whole.get_indexer(new.index)
+        first = first or [pd.Series(places + 1, name="row")]
     elif {column.name for column in kept} - {subject}:
         raise DataError(f"A joint model gives a row for each '{subject}': leave out --keep.")
     else:
@@ -47,9 +53,27 @@ def predictions(model: Any, new: pd.DataFrame, request: Request, keep: list[str]
         raise DataError(f"The predictions have a column '{clash[0]}' of their own: rename yours.")
     limits = any(name.endswith("_lower") for name in frame.columns)
     note = f"{label}." + (f" {request.level * 100:g}% intervals." if limits else "")
+    note = " ".join([note, *_empty_cells(frame)])
     formats = {name: ".3f" for name, column in frame.items() if column.dtype.kind == "f"}
-    whole = pd.concat([*first, frame.reset_index(drop=True)], axis=1)
-    return Table(whole, model.title, note, formats | {str(one.name): ".12g" for one in first})
+    joined = pd.concat([*first, frame.reset_index(drop=True)], axis=1)
+    return Table(joined, model.title, note, formats | {str(one.name): ".12g" for one in first})
+
+
+def _empty_cells(frame: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each reason that a prediction is empty."""
+    lacking = frame.get(MISSING_COLUMN, pd.Series(index=frame.index, dtype=object))
+    if count := lacking.count():
+        names = lacking.value_counts().index.str.split(", ").to_series().explode().unique()
+        yield (
+            f"No prediction for {count:,} of {len(frame):,} patients, for lack of "
+            f"{listed(names, 12)}: see the column '{MISSING_COLUMN}'."
+        )
+    estimates = frame.filter(regex=f"^(?!{MISSING_COLUMN}$|.*_(lower|upper)$)")
+    if count := estimates.isna().any(axis=1).sum() - count:
+        yield (
+            f"For {count:,} of {len(frame):,} patients a prediction is empty, as too few like "
+            "them were followed that long."
+        )
 
 
 def write_predictions(table: Table, path: Path) -> Path:
@@ -61,15 +85,9 @@ def write_predictions(table: Table, path: Path) -> Path:
     return path
 
 
-def show_predictions(table: Table) -> None:
-    """A table for a reader at a terminal, and CSV for a pipe or for many patients."""
-    if sys.stdout.isatty() and len(table.frame) <= _ROWS_ON_A_TERMINAL:
-        print(table)
-    else:
-        sys.stdout.flush()
-        write_csv(table.frame, sys.stdout.buffer)
-        sys.stdout.flush()
-        print(f"{table.title}. {table.note}", file=sys.stderr)
+def suits_a_terminal(table: Table) -> bool:
+    """Whether someone will read the output. A pipe, or many patients, get CSV."""
+    return sys.stdout.isatty() and len(table.frame) <= _ROWS_ON_A_TERMINAL
 
 
 def write_json(table: Table, file: TextIO) -> None:

@@ -1,7 +1,8 @@
 """Runs a study, from settings or from a study file, and writes what it asks for."""
 
+import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,8 +13,11 @@ from outlive.errors import DataError
 from outlive.numerics.parallel import use_scheduler
 from outlive.reporting.export import export, export_targets
 from outlive.reporting.report import SUFFIXES, report
+from outlive.results.fit import Fit
+from outlive.results.result import Result
 from outlive.studies.base import Study
 from outlive.studies.findings import Findings
+from outlive.workflow.effects import members
 from outlive.workflow.storage import save
 
 STUDIES = {
@@ -36,19 +40,44 @@ def study_of(kind: Any, settings: Mapping[str, Any], folder: Path | None = None)
 
 def run(study: Study, call: str = "", scheduler: str | None = None) -> tuple[Findings, list[Path]]:
     """The findings, and the files written. `call` is shown in the report."""
+    findings = analyse(study, call, scheduler)
+    return findings, list(write_outputs(study, findings))
+
+
+def analyse(study: Study, call: str = "", scheduler: str | None = None) -> Findings:
+    """The first half of `run`, which checks where the outputs will go but writes none."""
     _check_outputs(study)
     frame = study.read(study.data, study.sheet)
     with use_scheduler(scheduler):
         findings = study.answered(study.analyse(frame), frame)
-    findings = replace(findings, document=replace(findings.document, call=call))
-    written = [write(path) for path, write in findings.files.items()]
-    if study.save:
-        written.append(save(findings.result, study.save, include_ids=study.include_ids))
+    document = replace(findings.document, call=call)
+    document = document.in_unit(study.time_unit) if study.time_unit else document
+    return replace(findings, document=document)
+
+
+def write_outputs(study: Study, findings: Findings) -> Iterator[Path]:
+    """Each file as it is written. The model comes last, as saving it may be refused."""
+    include_ids, result = study.include_ids, findings.result
     if study.report:
-        written.append(report(findings, study.report, include_ids=study.include_ids))
+        yield report(findings, study.report, include_ids=include_ids)
+    yield from (write(path) for path, write in findings.files.items())
     for path in study.export:
-        written += export(findings, path, include_ids=study.include_ids)
-    return findings, written
+        yield from export(findings, path, include_ids=include_ids)
+    if study.save:
+        yield save(
+            result, study.save, include_ids=include_ids, smooth_baseline=study.smooth_baseline
+        )
+        if _has_steps(result) and not (study.smooth_baseline or include_ids):
+            print(
+                "The model's exact baseline can be worked back to some patients' covariates. To "
+                "share the file, save it with --smooth-baseline.",
+                file=sys.stderr,
+            )
+
+
+def _has_steps(result: Result) -> bool:
+    kinds = type(members(result)[0]).__mro__ if isinstance(result, Fit) else ()
+    return any(kind.__name__ in ("PartialFit", "SemiparametricFrailtyFit") for kind in kinds)
 
 
 def _check_outputs(study: Study) -> None:

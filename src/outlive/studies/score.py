@@ -41,7 +41,7 @@ FULL_MODEL = "Cox, all candidates"
 _DISTINCT = 0.95
 _FOR_BUILDING = (
     *("method", "bootstrap", "max_variables", "include", "exclude", "cutoffs", "by_sex"),
-    *("by_percentile", "sex", "labels", "name", "event", "time_unit", "impute"),
+    *("by_percentile", "sex", "labels", "name", "event", "impute"),
 )
 
 
@@ -80,7 +80,6 @@ class ScoreStudy(Study):
     name: str = "Score"
     labels: dict[str, str] = Field(default_factory=dict)
     event: str = ""
-    time_unit: str = ""
     units: dict[str, str] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)
     codes: dict[str, dict[str, str]] = Field(default_factory=dict)
@@ -117,7 +116,7 @@ class ScoreStudy(Study):
             )
         unused = [] if self.builds else list(_FOR_BUILDING)
         if self.refit and self.apply:
-            unused = [name for name in unused if name not in ("event", "time_unit")]
+            unused = [name for name in unused if name != "event"]
         if self.apply:
             unused += ["validation", "validation_derive"]
             unused += [] if outcome else ["causes", "refit", "compare", "cox", "svm"]
@@ -134,7 +133,7 @@ class ScoreStudy(Study):
         return self
 
     def analyse(self, frame: pd.DataFrame) -> Findings:
-        frame, other = derived(frame, self.derive, self.where), None
+        whole, frame, other = frame.index, derived(frame, self.derive, self.where), None
         if self.validation:
             steps = self.derive if self.validation_derive is None else self.validation_derive
             other = derived(self.read(self.validation), steps, None)
@@ -155,8 +154,13 @@ class ScoreStudy(Study):
             if self.card:
                 files[self.card] = partial(score_card, result)
             if self.output:
-                table = self._points(result, frame, other)
+                table = self._points(result, frame, other, whole)
                 files[self.output] = partial(predict.write_predictions, table)
+                parts.printed.append(f"In {self.output.name}: {table.note}")
+            elif self.formula is None:
+                table = self._points(result, frame, other, whole)
+                parts.printed.append(table)
+                parts.extra["patients"] = table.frame
         methods = pages.methods(result) if isinstance(result, BuiltScore) else ""
         subtitle = (self.formula or "") + (f", where {self.where}" if self.where else "")
         document = Document(result.title, parts.sections, subtitle, " ".join(parts.lead), methods)
@@ -176,7 +180,9 @@ class ScoreStudy(Study):
         missing = self.missing_values(
             f"{split(formula)[0]} ~ {terms or 1}", frame, causes=self.causes
         )
-        options = {name: getattr(self, name) for name in (*_FOR_BUILDING, "seed", "causes")}
+        options = {
+            name: getattr(self, name) for name in (*_FOR_BUILDING, "seed", "causes", "time_unit")
+        }
         scores = [one for one in rivals.values() if isinstance(one, PointScore)]
         of_others = {*self.columns, *(name for one in scores for name in one.variables)}
         units = {
@@ -226,9 +232,6 @@ class ScoreStudy(Study):
         parts.sections += [pages.card_section(score), Section("Data", [totals])]
         parts.printed += [*score.summary(), totals]
         if self.formula is None:
-            table = self._points(score, frame, None)
-            parts.printed += [] if self.output else [table]
-            parts.extra["patients"] = table.frame
             return score
         refitted = self._validate(score, frame, reading, parts)
         if rivals or self.svm:
@@ -292,14 +295,14 @@ class ScoreStudy(Study):
         return {"units": units, "columns": columns, "codes": self.codes}
 
     def _points(
-        self, score: PointScore | BuiltScore, frame: pd.DataFrame, other: pd.DataFrame | None
+        self, score: Result, frame: pd.DataFrame, other: pd.DataFrame | None, whole: pd.Index
     ) -> Table:
         reading = self._reading(frame, other)
         times = () if self.formula else self.horizons or ()
         request = Request(
             times=times, unit=reading["units"], column=reading["columns"], code=reading["codes"]
         )
-        return predict.predictions(score, frame, request, list(self.keep))
+        return predict.predictions(score, frame, request, list(self.keep), whole)
 
     def _require_few_dropped(self, sample: Sample) -> None:
         many = sample.n_dropped > MOST_DROPPED * (sample.n + sample.n_dropped)

@@ -1,18 +1,26 @@
 """What any kind of model predicts, as one table with a row for each patient."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from outlive.data.columns import as_label
+from outlive.data.columns import as_label, find_column, quoted
+from outlive.data.subjects import Linked
 from outlive.errors import DataError
+from outlive.numerics.arrays import BoolArray
 from outlive.numerics.parallel import track
 from outlive.results.curves import Curves, by_time, check_times
+from outlive.results.fit import Fit
+from outlive.workflow.effects import members
 
+if TYPE_CHECKING:  # Scores import the compiler, which most predictions do without.
+    from outlive.scores.definition import PointScore
+
+MISSING_COLUMN = "missing"
 _ROWS_AT_ONCE = 50_000
 Part = tuple[str, Curves | pd.DataFrame]
 """What columns are called, and their values with a column per time."""
@@ -46,24 +54,53 @@ class Request:
 def prediction_table(model: Any, new: pd.DataFrame, request: Request) -> pd.DataFrame:
     """Columns such as `survival_365` and `survival_365_lower`; `attrs["label"]` says what they are.
 
-    A joint model gives a row for each subject, and any other a row for each row of `new`.
+    A joint model gives a row for each subject, and any other a row for each row of `new`. If some
+    patients lack a covariate, their rows are empty, and a last column, `missing`, names it.
     """
-    kind = model.fits[0] if hasattr(model, "fits") else model  # A pooled fit acts as its parts do.
-    if hasattr(getattr(model, "score", model), "item_points"):
-        return _by_score(getattr(model, "score", model), new, request)
+    if hasattr(score := getattr(model, "score", model), "item_points"):
+        return _by_score(score, new, request)
+    kind = members(model)[0] if isinstance(model, Fit) else None  # Pooled fits act as their parts.
     if hasattr(kind, "predict_marker"):
-        return _at_landmark(model, kind, new, request)
-    if hasattr(kind, "predict_survival"):
-        starts = range(0, len(new), _ROWS_AT_ONCE)
-        label = "Predicting" if len(starts) > 1 else None
-        chunks = (new.iloc[start : start + _ROWS_AT_ONCE] for start in track(starts, label))
-        return pd.concat([_wide(_over_time(model, kind, rows, request)) for rows in chunks])
-    if hasattr(kind, "predict"):
+        return _by_subject(model, kind, new, request)
+    if kind is None:
+        raise DataError(f"This is no model of patients, so it cannot predict ({model.title}).")
+    needed = [*kind.design.variables, *[getattr(kind, "cluster", None)] * request.conditional]
+    gaps = {name: find_column(new, name).isna().to_numpy() for name in needed if name}
+    return _with_gaps(
+        pd.DataFrame(gaps, new.index, dtype=bool),
+        lambda complete: _by_row(model, kind, new if complete.all() else new[complete], request),
+    )
+
+
+def _with_gaps(gaps: pd.DataFrame, predict: Callable[[BoolArray], pd.DataFrame]) -> pd.DataFrame:
+    """`gaps` is by patient and covariate; `predict` is told which patients are complete."""
+    complete = ~gaps.to_numpy().any(axis=1)
+    if complete.all():
+        return predict(complete)
+    if not complete.any():
+        raise DataError(
+            "No patient has every covariate that the model needs. Fill in the missing values of "
+            f"{quoted(gaps.columns[gaps.any()], 12)}."
+        )
+    known = predict(complete)
+    table = known.set_axis(np.flatnonzero(complete)).reindex(range(len(gaps))).set_axis(gaps.index)
+    lacking = np.full(len(gaps), None)
+    names = np.array([f"{name}, " for name in gaps.columns], dtype=object)
+    lacking[~complete] = [text[:-2] for text in gaps.to_numpy()[~complete] @ names]
+    table[MISSING_COLUMN], table.attrs = lacking, known.attrs
+    return table
+
+
+def _by_row(model: Any, kind: Any, new: pd.DataFrame, request: Request) -> pd.DataFrame:
+    if not hasattr(kind, "predict_survival"):
         request.allow_only(model)
         table = model.predict(new).to_frame("mean")
         table.attrs["label"] = "The population's mean marker"
         return table
-    raise DataError(f"This is no model of patients, so it cannot predict ({model.title}).")
+    starts = range(0, len(new), _ROWS_AT_ONCE)
+    label = "Predicting" if len(starts) > 1 else None
+    chunks = (new.iloc[start : start + _ROWS_AT_ONCE] for start in track(starts, label))
+    return pd.concat([_wide(_over_time(model, kind, rows, request)) for rows in chunks])
 
 
 def _over_time(model: Any, kind: Any, new: pd.DataFrame, request: Request) -> Iterator[Part]:
@@ -88,18 +125,32 @@ def _over_time(model: Any, kind: Any, new: pd.DataFrame, request: Request) -> It
         yield name, getattr(model, survival)(new, request.times, **options)
 
 
-def _at_landmark(model: Any, kind: Any, visits: pd.DataFrame, request: Request) -> pd.DataFrame:
+def _by_subject(model: Any, kind: Any, visits: pd.DataFrame, request: Request) -> pd.DataFrame:
     request.allow_only(model, "times", "landmark", "window", "subjects", "cause")
-    landmark, subjects = request.landmark, request.subjects
+    landmark, layout = request.landmark, kind.layout
     if landmark is None or bool(request.times) == bool(request.window):
         raise DataError(
             "A joint model predicts from the visits up to a landmark. Give --landmark, and either "
             "--window (time after it) or --times (time from the start): --landmark 2 --window 3."
         )
-    shown = check_times(request.times or request.window)
-    windows = shown - landmark if request.times else shown
-    if (windows < 0).any():
+    if min(request.times, default=landmark) < landmark:
         raise DataError(f"--times are counted from the start, so none can be before {landmark:g}.")
+    linked = Linked.of(visits, layout.subject, request.subjects)
+
+    def predict(complete: BoolArray) -> pd.DataFrame:
+        own = None if linked.table is None else linked.table[complete].reset_index(drop=True)
+        rows = visits if complete.all() else visits[complete[linked.owner]]
+        return _at_landmark(model, kind, rows, landmark, replace(request, subjects=own))
+
+    known = layout.known_at(linked, landmark).by_subject(layout.baseline_variables)
+    return _with_gaps(known.isna(), predict)
+
+
+def _at_landmark(
+    model: Any, kind: Any, visits: pd.DataFrame, landmark: float, request: Request
+) -> pd.DataFrame:
+    shown, subjects = check_times(request.times or request.window), request.subjects
+    windows = shown - landmark if request.times else shown
     parts: list[Part] = []
     causes: Sequence[str | None] = kind.causes if len(kind.causes) > 1 else [None]
     for cause in request.cause or causes:
@@ -126,9 +177,21 @@ def _at_landmark(model: Any, kind: Any, visits: pd.DataFrame, request: Request) 
     return table
 
 
-def _by_score(score: Any, new: pd.DataFrame, request: Request) -> pd.DataFrame:
+def _by_score(score: "PointScore", new: pd.DataFrame, request: Request) -> pd.DataFrame:
+    from outlive.scores.reading import Reader
+
     request.allow_only(score, "times", "unit", "column", "code")
-    points = score.points(new, request.unit, request.column, request.code)
+    reading = request.unit, request.column, request.code
+    earned = score.item_points(new, *reading)
+    gaps = earned.isna()
+    if score.sexes:  # Without it, an item with a cut-off for each sex only looks missing.
+        unknown = np.isnan(Reader(new, *reading).category(score.sex, score.sexes).values)
+        gaps.loc[unknown, [item.variable for item in score.items if item.by_sex]] = False
+        gaps[score.sex] = unknown
+    return _with_gaps(gaps, lambda rows: _by_points(score, earned[rows].sum(axis=1), request))
+
+
+def _by_points(score: "PointScore", points: pd.Series, request: Request) -> pd.DataFrame:
     if score.risk_table is None and not request.times:
         table = pd.DataFrame(index=points.index)
         table.attrs["label"] = "Points"

@@ -8,7 +8,7 @@ from outlive.cli import options
 from outlive.cli.study import study_command
 
 
-@study_command("bayes")
+@study_command("bayes", without=["smooth_baseline"])
 def command(
     data: options.DataFile,
     formula: options.Formula,
@@ -52,7 +52,7 @@ def command(
     screen: Annotated[
         bool | None, Option("--screen", help="Keep only the terms that matter when tested alone.")
     ] = None,
-    screen_level: Annotated[
+    screen_p: Annotated[
         float | None, Option(metavar="P", help="The p-value that --screen asks for; 0.05.")
     ] = None,
 ) -> None:

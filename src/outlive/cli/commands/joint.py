@@ -9,7 +9,7 @@ from outlive.cli import options
 from outlive.cli.study import study_command
 
 
-@study_command("joint")
+@study_command("joint", without=["smooth_baseline"])
 def command(
     data: Annotated[Path, Argument(metavar="FILE", help="A table with a row for each visit.")],
     marker: Annotated[str, Argument(metavar="MARKER", help='Such as "CD4 ~ obstime + drug".')],

@@ -8,7 +8,9 @@ from outlive.cli import options
 from outlive.cli.study import study_command
 
 
-@study_command("km", without=["impute", "seed", "jobs", "scheduler", "anova", "effect"])
+@study_command(
+    "km", without=["impute", "seed", "jobs", "scheduler", "anova", "effect", "smooth_baseline"]
+)
 def command(
     data: options.DataFile,
     formula: options.Formula,
@@ -27,9 +29,6 @@ def command(
     causes: options.Causes = None,
     describe: Annotated[
         str | None, Option(metavar="TERMS", help='Add a Table 1 of these, such as "age + sex".')
-    ] = None,
-    time_label: Annotated[
-        str | None, Option(metavar="TEXT", help='The time axis, such as "Days from diagnosis".')
     ] = None,
 ) -> None:
     """Survival curves by group, with medians, restricted means and the log-rank test."""

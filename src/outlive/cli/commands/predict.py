@@ -64,10 +64,11 @@ def command(
 ) -> None:
     """Predict for new patients from a saved model.
 
-    NEW needs the model's covariates, and no outcome.
+    NEW needs the model's covariates, and no outcome. A patient who lacks one gets an empty row.
     """
     from outlive.data.atomic import check_output
     from outlive.data.read import read_numbered
+    from outlive.reporting.formats.delimited import write_csv
     from outlive.studies import predict
     from outlive.workflow.prediction import Request
 
@@ -93,7 +94,10 @@ def command(
         announce([predict.write_predictions(table, output)])
     if as_json:
         predict.write_json(table, sys.stdout)
+    elif output is None and predict.suits_a_terminal(table):
+        print(table)
+        return
     elif output is None:
-        predict.show_predictions(table)
-    else:
-        print(f"{table.title}. {table.note}")
+        write_csv(table.frame, sys.stdout.buffer)
+    sys.stdout.flush()
+    print(f"{table.title}. {table.note}", file=sys.stderr)

@@ -79,9 +79,6 @@ def _declared(
         Words, _repeated("--label", "NAME=TEXT", "A variable's name on the card.")
     ] = None,
     event: Annotated[str | None, Option(metavar="TEXT", help="For the card: death, say.")] = None,
-    time_unit: Annotated[
-        str | None, Option(metavar="TEXT", help="For the card: days, say.")
-    ] = None,
     card: Annotated[
         Path | None, Option(metavar="C.html", help="Write the calculator and printable card.")
     ] = None,
@@ -118,4 +115,4 @@ def _thresholds(text: str) -> Any:
     return {sex: value for sex, _, value in parts} if ":" in text else [part[2] for part in parts]
 
 
-command = with_shared_options(_declared, _run, without=["anova", "effect"])
+command = with_shared_options(_declared, _run, without=["anova", "effect", "smooth_baseline"])

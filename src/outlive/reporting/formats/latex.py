@@ -1,10 +1,9 @@
 """LaTeX tables to `\\input` into a paper."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from outlive.reporting.formats.cells import one_line
+from outlive.reporting.formats.cells import one_line, with_minus
 from outlive.results.table import Table
 
 _PREAMBLE = "% Needs \\usepackage{booktabs,longtable}\n"
@@ -27,7 +26,7 @@ def write(tables: Sequence[Table], path: Path) -> None:
 
 
 def _table(table: Table) -> str:
-    cells = table.formatted()
+    cells = table.grouped()
     header, *body = (
         " & ".join(map(_escaped, row)) + r" \\" for row in [cells.columns, *cells.values]
     )
@@ -48,5 +47,5 @@ def _table(table: Table) -> str:
 
 
 def _escaped(text: object) -> str:
-    escaped = one_line(text).translate(_COMMANDS).replace("--", "-{}-")
-    return re.sub(r"^-(?=\d)", "$-$", escaped).replace("$$", "${}$")
+    escaped = with_minus(one_line(text)).translate(_COMMANDS)
+    return escaped.replace("--", "-{}-").replace("$$", "${}$")

@@ -78,11 +78,8 @@ def _shares(table: Table, room: float) -> FloatArray:
 
 
 def _add_table(document: Any, table: Table, width: int) -> None:
-    cells, numeric, shares = (
-        table.formatted(),
-        table.numeric(),
-        _shares(table, _UPRIGHT_DIGITS * width / Cm(17)),
-    )
+    cells, numeric = table.grouped(), table.numeric()
+    shares = _shares(table, _UPRIGHT_DIGITS * width / Cm(17))
     grid = document.add_table(0, len(shares))
     grid.autofit = False
     for column, share in zip(grid.columns, shares):
