@@ -6,7 +6,7 @@ import pytest
 from outlive.evaluation.auc import auc_estimate, auc_value, roc_points
 from outlive.evaluation.brier import brier_estimate, brier_value
 from outlive.evaluation.estimate import observed_risk
-from outlive.evaluation.follow_up import FollowUp
+from outlive.evaluation.follow_up import FollowUp, rank
 from outlive.evaluation.pairs import Pairs
 from outlive.evaluation.risk_table import distinct_values
 
@@ -77,7 +77,7 @@ def test_auc_and_brier_against_brute_force(causes):
     area = (pairs * wins(risk)).sum() / pairs.sum()
     assert auc_value(rows, risk, HORIZON) == pytest.approx(area)
     assert brier_value(rows, risk, HORIZON) == pytest.approx(np.mean(weight * (case - risk) ** 2))
-    _, sensitivity, specificity = roc_points(rows, risk, HORIZON)
+    sensitivity, specificity = roc_points(rows, rank(risk), HORIZON)
     assert np.trapezoid(sensitivity, specificity) == pytest.approx(area)
 
 

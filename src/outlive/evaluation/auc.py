@@ -10,7 +10,7 @@ from outlive.evaluation.by_horizon import horizon_row
 from outlive.evaluation.estimate import Estimate
 from outlive.evaluation.follow_up import FollowUp, Horizon, Ranks, rank
 from outlive.evaluation.inputs import Inputs
-from outlive.evaluation.risk_table import distinct_values, tail_sums
+from outlive.evaluation.risk_table import tail_sums
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.results.curves import check_times
 
@@ -75,21 +75,18 @@ def auc_estimate(
     value = float(cases @ controls_below)
     as_case = (controls_below - value) / state.case.sum()
     as_control = (1 - _below(cases) - value) / state.control.sum()
-    derivative = as_case[ranks.codes] * state.is_case + as_control[ranks.codes] * state.is_control
+    derivative = np.column_stack([as_control, as_case])[ranks.codes, state.is_case.view(np.uint8)]
     derivative *= state.inverse_censoring
     derivative += follow_up.through_censoring(state.position, derivative * follow_up.weights)
     return Estimate.from_derivative(value, derivative, follow_up)
 
 
-def roc_points(
-    follow_up: FollowUp, risk: FloatArray, horizon: float
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Thresholds, ascending to infinity, with the sensitivity and specificity of risk >= each."""
-    thresholds, codes = distinct_values(risk)
-    cases, controls = _shares_by_rank(follow_up.at(horizon), Ranks(codes, len(thresholds)))
+def roc_points(follow_up: FollowUp, ranks: Ranks, horizon: float) -> tuple[FloatArray, FloatArray]:
+    """The sensitivity and specificity of being at or above each rank, and lastly above them all."""
+    cases, controls = _shares_by_rank(follow_up.at(horizon), ranks)
     sensitivity = np.append(tail_sums(cases), 0.0)
     specificity = np.append(0.0, np.cumsum(controls))
-    return np.append(thresholds, np.inf), sensitivity.clip(0, 1), specificity.clip(0, 1)
+    return sensitivity.clip(0, 1), specificity.clip(0, 1)
 
 
 def _shares_by_rank(state: Horizon, ranks: Ranks) -> tuple[FloatArray, FloatArray]:

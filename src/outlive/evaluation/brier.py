@@ -46,7 +46,8 @@ def brier(
         horizon_row(brier_estimate, follow_up, horizon, own, other, level)
         for horizon, own, other in zip(times, inputs.risks(risk, times).T, others)
     )
-    null = pd.Series([brier_value(follow_up, follow_up.at(at).risk, at) for at in times])
+    observed = pd.Series([follow_up.at(at).risk for at in times])
+    null = (observed * (1 - observed)).where(table["estimate"].notna())
     table.insert(5, "null", null)
     table.insert(6, "ipa", 1 - table["estimate"] / null.where(null > 0))
     return table

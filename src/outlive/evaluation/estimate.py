@@ -76,11 +76,12 @@ class Estimate:
 
 def censored_mean(follow_up: FollowUp, state: Horizon, values: FloatArray) -> Estimate:
     """The mean of what is known only for cases and controls, had no one been censored."""
-    weighted = values * state.inverse_censoring * (state.is_case | state.is_control)
-    share = weighted * follow_up.weights / state.total
-    mean = float(share.sum())
-    derivative = (weighted - mean) / state.total
+    derivative = values * state.inverse_censoring
+    share = derivative * follow_up.weights
+    mean = float(share.sum() / state.total)
+    derivative -= mean
     derivative += follow_up.through_censoring(state.position, share)
+    derivative /= state.total
     return Estimate.from_derivative(mean, derivative, follow_up)
 
 

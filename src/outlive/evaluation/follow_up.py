@@ -104,7 +104,14 @@ class FollowUp:
         remaining = np.append(table.at_risk[1:], 0.0)
         leaving = ratio(loading, remaining + table.censored)
         staying = np.concatenate(([0.0], np.cumsum(ratio(leaving * table.censored, remaining))))
-        return leaving[table.exit_index] * ~self.failed - staying[table.exit_index]
+        return np.column_stack([-staying[:-1], leaving - staying[:-1]]).ravel()[self._slots]
+
+    @cached_property
+    def _slots(self) -> IntArray:
+        """Twice each row's position among the times, and one more if it was censored."""
+        slots = 2 * self.positions[1]
+        slots += ~self.failed
+        return slots
 
 
 class Horizon:
@@ -122,11 +129,12 @@ class Horizon:
         self.is_control = (survivor | follow_up.failed) & ~self.is_case
         self.position = np.minimum(exit_index, passed)
         self.inverse_censoring = follow_up.inverse_censoring[self.position]
-        weight = follow_up.weights * self.inverse_censoring
-        self.case = weight * self.is_case
-        self.control = weight * self.is_control
+        self.inverse_censoring *= self.is_case | self.is_control
+        self.control = follow_up.weights * self.inverse_censoring
+        self.case = self.control * self.is_case
+        self.control -= self.case
         self.total = float(follow_up.weights.sum())
-        self.followed = bool(follow_up.weights @ survivor > 0)
+        self.followed = bool(follow_up.table.at_risk[passed:].any())
         self.has_cases = bool(self.case.any())
         self.last_time = float(distinct[-1])
 

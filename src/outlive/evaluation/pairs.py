@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from outlive.evaluation.estimate import Estimate
 from outlive.evaluation.follow_up import FollowUp, Ranks, rank
@@ -12,54 +13,60 @@ from outlive.numerics.jit import kernel
 from outlive.numerics.rounding import as_meant
 
 
+class _Side(NamedTuple):
+    """One side of a set of pairs, by ascending level. `places` are positions in `Pairs._order`."""
+
+    places: IntArray
+    level: IntArray
+    weight: FloatArray
+    censoring_power: int  # how many times `weight` holds the row's 1 / G
+
+
+class _Block(NamedTuple):
+    """A pair counts when the partner's level is the higher or, if `earlier`, the lower."""
+
+    events: _Side
+    partners: _Side
+    earlier: bool = False
+
+
 @kernel
 def _sweep(
-    query_level: IntArray,
-    query_rank: IntArray,
-    level: IntArray,
-    ranks: IntArray,
-    weight: FloatArray,
+    queries: tuple[IntArray, IntArray, FloatArray],
+    items: tuple[IntArray, IntArray, FloatArray],
+    codes: NDArray[np.int32],
     size: int,
+    earlier: bool,
+    mix: FloatArray,
 ) -> FloatArray:
-    """For each query, the weight at higher levels: of lower rank, of equal rank, and in all.
+    """For each query, `mix` times its pairs with items of lower rank, of equal rank, and in all.
 
-    Both sets of levels ascend. A Fenwick tree holds the weight passed so far by rank.
+    The items that count are at higher levels or, if `earlier`, at lower ones. A Fenwick tree holds
+    the weight passed so far by rank.
     """
-    tree = np.zeros(size + 1)
-    at_rank = np.zeros(size)
-    counts = np.empty((3, len(query_level)))
-    total = 0.0
-    item = len(level) - 1
-    for query in range(len(query_level) - 1, -1, -1):
-        while item >= 0 and level[item] > query_level[query]:
+    (query_place, query_level, query_weight), (place, level, weight) = queries, items
+    tree, at_rank, total = np.zeros(size + 1), np.zeros(size), 0.0
+    counts = np.empty((len(mix), len(query_level)))
+    step, item = (1, 0) if earlier else (-1, len(level) - 1)
+    for turn in range(len(query_level)):
+        query = turn if earlier else len(query_level) - 1 - turn
+        while 0 <= item < len(level) and step * (query_level[query] - level[item]) > 0:
             total += weight[item]
-            at_rank[ranks[item]] += weight[item]
-            node = ranks[item] + 1
+            node = codes[place[item]] + 1
+            at_rank[node - 1] += weight[item]
             while node <= size:
                 tree[node] += weight[item]
                 node += node & -node
-            item -= 1
-        lower = 0.0
-        node = query_rank[query]
+            item += step
+        node = codes[query_place[query]] + 0
+        lower, equal = 0.0, at_rank[node]
         while node > 0:
             lower += tree[node]
             node &= node - 1
-        counts[0, query] = lower
-        counts[1, query] = at_rank[query_rank[query]]
-        counts[2, query] = total
+        for k in range(len(mix)):
+            mixed = mix[k, 0] * lower + mix[k, 1] * equal + mix[k, 2] * total
+            counts[k, query] = mixed * query_weight[query]
     return counts
-
-
-class _Side(NamedTuple):
-    """One side of a set of pairs, by ascending level. A row's weight is case weight x `factor`."""
-
-    rows: IntArray
-    level: IntArray
-    factor: FloatArray
-    censoring_power: int  # how many times `factor` holds the row's 1 / G
-
-    def mirrored(self) -> "_Side":
-        return _Side(self.rows[::-1], -self.level[::-1], self.factor[::-1], self.censoring_power)
 
 
 class PairCounts(NamedTuple):
@@ -88,92 +95,97 @@ class Pairs:
         strata: IntArray | None = None,
     ) -> None:
         self.follow_up = follow_up
-        self._blocks = list(_blocks(follow_up, tau, uno, entry, strata))
+        distinct, position = follow_up.positions
+        level = 2 * position + ~follow_up.event
+        if strata is None:
+            self._order = follow_up.order
+        else:
+            # Strata are laid end to end on the time axis, and rows enter where their own begins.
+            level += strata * (2 * len(distinct) + 2)
+            self._order = np.argsort(level)
+        # From here on rows are in this order: reading them out of it would miss the cache.
+        self._blocks = list(self._find_blocks(level[self._order], tau, uno, entry, strata))
 
     def estimate(self, risk: FloatArray | IntArray | Ranks) -> float:
         """C alone; NaN if no pair is comparable."""
-        lower, equal, total = self._by_event(rank(risk))[1].sum(axis=1)
+        lower, equal, total = sum(part.sum(axis=1) for part in self._by_event(*self._codes(risk)))
         return float((lower + equal / 2) / total) if total > 0 else np.nan
 
     def estimates(self, risk: FloatArray | IntArray | Ranks, horizons: FloatArray) -> FloatArray:
         """C with follow-up cut at each horizon, for the cost of one."""
-        rows, counts = self._by_event(rank(risk))
-        lower, equal, total = counts @ (self.follow_up.time[rows][:, None] <= np.asarray(horizons))
+        time = self.follow_up.time[self._order[self._blocks[0].events.places]]
+        counts = sum(self._by_event(*self._codes(risk)))
+        lower, equal, total = counts @ (time[:, None] <= as_meant(horizons))
         return (lower + equal / 2) / np.where(total > 0, total, np.nan)
 
     def concordance(self, risk: FloatArray | IntArray | Ranks) -> tuple[Estimate, PairCounts]:
         """C with its influence function, and the pairs behind it."""
-        ranks, follow_up = rank(risk), self.follow_up
-        counts = self._by_event(ranks)[1]
-        lower, equal, total = map(float, counts.sum(axis=1))
+        (codes, size), follow_up, n = self._codes(risk), self.follow_up, len(self._order)
+        counts = self._by_event(codes, size)
+        lower, equal, total = map(float, sum(part.sum(axis=1) for part in counts))
         pairs = PairCounts(lower, total - lower - equal, equal)
-        n = len(follow_up.time)
         if not total > 0:
             return Estimate.undefined(n), pairs
         value = (lower + equal / 2) / total
-        excess = np.array([1, 0.5, -value]) / total
-        influence, sensitivity = np.zeros(n), np.zeros(n)
-        flipped = Ranks(ranks.size - 1 - ranks.codes, ranks.size)
-        ends = np.cumsum([len(events.rows) for events, _ in self._blocks])
-        for (events, others), share in zip(self._blocks, np.split(excess @ counts, ends[:-1])):
-            later = others.mirrored()
-            later_share = excess @ self._count(later, events.mirrored(), flipped)
-            for side, part in ((events, share), (later, later_share)):
-                influence[side.rows] += part
+        excess, flipped = np.array([[1, 0.5, -value]]), size - 1 - codes
+        shares, weighted = np.zeros(n), []
+        for (events, partners, earlier), own in zip(self._blocks, counts):
+            theirs = _sweep(partners[:3], events[:3], flipped, size, not earlier, excess)
+            for side, share in ((events, (excess @ own)[0]), (partners, theirs[0])):
+                share /= total
+                np.add.at(shares, side.places, share)
                 if side.censoring_power:
-                    sensitivity[side.rows] += side.censoring_power * part
-        if sensitivity.any():
-            through = follow_up.through_censoring(follow_up.positions[1], sensitivity)
-            influence += follow_up.weights * through
+                    weighted.append((side.level // 2, side.censoring_power * share))
+        influence = np.empty(n)
+        influence[self._order] = shares
+        if weighted:
+            through = follow_up.through_censoring(*map(np.concatenate, zip(*weighted)))
+            through *= follow_up.weights
+            influence += through
         return Estimate(value, influence), pairs
 
-    def _by_event(self, ranks: Ranks) -> tuple[IntArray, FloatArray]:
-        rows = [events.rows for events, _ in self._blocks]
-        counts = [self._count(events, others, ranks) for events, others in self._blocks]
-        return np.concatenate(rows), np.concatenate(counts, axis=1)
+    def _codes(self, risk: FloatArray | IntArray | Ranks) -> tuple[NDArray[np.int32], int]:
+        ranks = rank(risk)
+        return ranks.codes.astype(np.int32)[self._order], ranks.size
 
-    def _count(self, first: _Side, second: _Side, ranks: Ranks) -> FloatArray:
-        weights, codes = self.follow_up.weights, ranks.codes
-        weight = weights[second.rows] * second.factor
-        counts = _sweep(
-            first.level, codes[first.rows], second.level, codes[second.rows], weight, ranks.size
-        )
-        counts *= weights[first.rows] * first.factor
-        return counts
+    def _by_event(self, codes: NDArray[np.int32], size: int) -> list[FloatArray]:
+        return [
+            _sweep(events[:3], partners[:3], codes, size, earlier, np.eye(3))
+            for events, partners, earlier in self._blocks
+        ]
 
+    def _find_blocks(
+        self,
+        level: IntArray,
+        tau: float,
+        uno: bool,
+        entry: FloatArray | None,
+        strata: IntArray | None,
+    ) -> Iterator[_Block]:
+        follow_up, order = self.follow_up, self._order
+        distinct, weights = follow_up.positions[0], follow_up.weights
+        if (weights != 1).any():
+            weights = weights[order]
 
-def _blocks(
-    follow_up: FollowUp, tau: float, uno: bool, entry: FloatArray | None, strata: IntArray | None
-) -> Iterator[tuple[_Side, _Side]]:
-    """Events and their partners: a pair counts when the partner's level is the higher."""
-    distinct, position = follow_up.positions
-    level = 2 * position + ~follow_up.event
-    order = follow_up.order
-    stratum_floor = np.zeros(len(level), dtype=np.intp)
-    if strata is not None:
-        # Strata are laid end to end on the time axis, and rows enter where their own begins.
-        stratum_floor = strata * (2 * len(distinct) + 2)
-        level = level + stratum_floor
-        order = np.argsort(level)
+        def side(places: IntArray, censoring_power: int) -> _Side:
+            own = level[places]
+            if not uno:
+                return _Side(places, own, weights[places], 0)
+            factor = (follow_up.inverse_censoring**censoring_power)[own // 2]
+            return _Side(places, own, weights[places] * factor, censoring_power)
 
-    def side(rows: IntArray, censoring_power: int) -> _Side:
-        if uno and censoring_power:
-            factor = follow_up.inverse_censoring[position[rows]] ** censoring_power
-            return _Side(rows, level[rows], factor, censoring_power)
-        return _Side(rows, level[rows], np.ones(len(rows)), 0)
-
-    event_rows = order[(follow_up.event & (follow_up.time <= as_meant(tau)))[order]]
-    events = side(event_rows, 2)
-    yield events, side(order, 0)
-    if entry is not None or strata is not None:
-        entered = 0 if entry is None else np.searchsorted(distinct, entry, side="right")
-        entry_level = stratum_floor + 2 * entered - 1
-        waiting = np.argsort(entry_level)
-        yield events, _Side(waiting, entry_level[waiting], np.full(len(waiting), -1.0), 0)
-    if follow_up.competing is not None:
-        events = side(event_rows, 1).mirrored()
-        earlier = side(order[follow_up.competing[order]], 1).mirrored()
-        yield events, earlier
-        if strata is not None:
-            ceiling = stratum_floor[earlier.rows] + 2 * len(distinct)
-            yield events, _Side(earlier.rows, -ceiling, -earlier.factor, 0)
+        counted = np.flatnonzero((follow_up.event & (follow_up.time <= as_meant(tau)))[order])
+        events = side(counted, 2)
+        yield _Block(events, _Side(np.arange(len(level)), level, weights, 0))
+        floor = 0 if strata is None else strata[order] * (2 * len(distinct) + 2)
+        if entry is not None or strata is not None:
+            entered = 0 if entry is None else np.searchsorted(distinct, entry, side="right")[order]
+            entry_level = np.asarray(floor + 2 * entered - 1)
+            waiting = np.argsort(entry_level)
+            yield _Block(events, _Side(waiting, entry_level[waiting], -weights[waiting], 0))
+        if follow_up.competing is not None:
+            events, others = side(counted, 1), side(np.flatnonzero(follow_up.competing[order]), 1)
+            yield _Block(events, others, earlier=True)
+            if strata is not None:
+                ceiling = np.asarray(floor)[others.places] + 2 * len(distinct)
+                yield _Block(events, _Side(others.places, ceiling, -others.weight, 0), earlier=True)

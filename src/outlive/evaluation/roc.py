@@ -7,7 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from outlive.evaluation.auc import auc_estimate, roc_points
+from outlive.evaluation.follow_up import Ranks
 from outlive.evaluation.inputs import Inputs, Models, by_model
+from outlive.evaluation.risk_table import distinct_values
 from outlive.results.result import Result
 from outlive.results.table import Block, Table
 from outlive.savable import row_level, savable
@@ -59,10 +61,12 @@ def roc(
     curves, areas = {}, {}
     for model, values in by_model(risk).items():
         marker = inputs.markers(values, np.array([horizon]), model)[:, 0]
-        threshold, sensitivity, specificity = roc_points(inputs.follow_up, marker, horizon)
+        distinct, codes = distinct_values(marker)
+        ranks, threshold = Ranks(codes, len(distinct)), np.append(distinct, np.inf)
+        sensitivity, specificity = roc_points(inputs.follow_up, ranks, horizon)
         columns = {"sensitivity": sensitivity, "specificity": specificity}
         curves[model] = pd.DataFrame(columns, pd.Index(threshold, name="threshold"))
-        areas[model] = auc_estimate(inputs.follow_up, marker, horizon).row(level)
+        areas[model] = auc_estimate(inputs.follow_up, ranks, horizon).row(level)
     return Roc(
         horizon=horizon,
         n=inputs.n,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from outlive.data.cohort import Sample
 from outlive.data.read import DataSource
 from outlive.errors import DataError
-from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray, row_slices
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.parallel import parallel_map
 from outlive.results.result import Result
@@ -27,6 +27,7 @@ GRID = tuple(product((0.02, 0.1, 0.5), (0.1, 1.0, 10.0)))
 # Training takes quadratic time, so a larger cohort gives the rest of its patients to the test.
 MOST_TRAINING = 2_000
 RATES = ("accuracy", "sensitivity", "specificity")
+_PAIRS_AT_ONCE = 65_536
 
 
 @savable
@@ -161,6 +162,7 @@ def _check(task: _Task, cell: tuple[str, float]) -> dict[str, float]:
 
 def _predict(train: _Rows, x: FloatArray, gamma: float, cost: float) -> BoolArray:
     """Equal rows are fitted once with their summed weight, which is the same problem."""
+    from scipy.spatial.distance import cdist
     from sklearn.svm import SVC
 
     if train.event.all() or not train.event.any():
@@ -168,7 +170,15 @@ def _predict(train: _Rows, x: FloatArray, gamma: float, cost: float) -> BoolArra
     distinct, codes = np.unique(np.c_[train.x, train.event], axis=0, return_inverse=True)
     machine = SVC(gamma=gamma, C=cost)
     machine.fit(distinct[:, :-1], distinct[:, -1], np.bincount(codes, train.weight))
-    return machine.predict(x) == 1
+    # libsvm's own `predict` takes the pairs one by one, and is several times as slow.
+    same = pd.DataFrame(x).groupby(list(range(x.shape[1])), sort=False)
+    x = same.head(1).to_numpy()  # A score's patients have few patterns of points.
+    support, margins = machine.support_vectors_, np.empty(len(x))
+    for rows in row_slices(len(x), _PAIRS_AT_ONCE // len(support) + 1):
+        exponent = cdist(x[rows], support, "sqeuclidean")
+        exponent *= -gamma
+        margins[rows] = np.exp(exponent, out=exponent) @ machine.dual_coef_[0]
+    return np.asarray(margins + machine.intercept_[0] >= 0)[same.ngroup().to_numpy()]
 
 
 def _tuned(train: _Rows, seed: int) -> tuple[float, float]:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from outlive.families.log_time import ErrorLaw
-from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
 from outlive.numerics.optimize import Derivatives
 from outlive.numerics.special import Triple
+
+_ROWS_AT_ONCE = 8_192
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class LogTimes:
     upper: FloatArray
     exact: BoolArray
     entry: FloatArray
+
+    def take(self, rows: slice) -> "LogTimes":
+        """Some rows, without a copy."""
+        return LogTimes(self.lower[rows], self.upper[rows], self.exact[rows], self.entry[rows])
 
     @property
     def bracketed(self) -> BoolArray:
@@ -45,53 +51,67 @@ class AftLikelihood:
         self.n_strata = int(strata.max()) + 1
 
     def __call__(self, parameters: FloatArray) -> Derivatives:
-        value, by_mean, by_scale, mean_mean, mean_scale, scale_scale = (
-            self.by_row(parameters) * self.weights
-        )
-        x = self.x
-        cross = np.array([self._by_stratum(column * mean_scale) for column in x.T])
-        hessian = np.block(
-            [[(x.T * mean_mean) @ x, cross], [cross.T, np.diag(self._by_stratum(scale_scale))]]
-        )
-        return float(value.sum()), np.append(by_mean @ x, self._by_stratum(by_scale)), hessian
+        p, size = self.x.shape[1], len(parameters)
+        total, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
+        for rows in row_slices(len(self.x), _ROWS_AT_ONCE):
+            value, by_mean, by_scale, mean_mean, mean_scale, scale_scale = self._by_row(
+                parameters, rows
+            )
+            x, in_stratum = self.x[rows], self._in_stratum(rows)
+            total += value.sum()
+            gradient += np.append(by_mean @ x, by_scale @ in_stratum)
+            hessian[:p, :p] += (x.T * mean_mean) @ x
+            hessian[:p, p:] += (x.T * mean_scale) @ in_stratum
+            hessian[p:, p:] += np.diag(scale_scale @ in_stratum)
+        hessian[p:, :p] = hessian[:p, p:].T
+        return float(total), gradient, hessian
 
     def scores(self, parameters: FloatArray) -> FloatArray:
         """Each row's weighted share of the gradient."""
-        by_mean, by_scale = self.by_row(parameters)[1:3, :, None] * self.weights[:, None]
-        return np.hstack([self.x * by_mean, np.eye(self.n_strata)[self.strata] * by_scale])
+        scores = np.empty((len(self.x), len(parameters)))
+        for rows in row_slices(len(self.x), _ROWS_AT_ONCE):
+            by_mean, by_scale = self._by_row(parameters, rows)[1:3, :, None]
+            scores[rows] = np.hstack([self.x[rows] * by_mean, self._in_stratum(rows) * by_scale])
+        return scores
 
-    def location_and_log_scale(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def location_and_log_scale(
+        self, parameters: FloatArray, rows: slice = slice(None)
+    ) -> tuple[FloatArray, FloatArray]:
         """Those of each row."""
-        coef, log_scale = np.split(parameters, [self.x.shape[1]])
-        return self.x @ coef, log_scale[self.strata]
+        p = self.x.shape[1]
+        return self.x[rows] @ parameters[:p], parameters[p:][self.strata[rows]]
 
-    def by_row(self, parameters: FloatArray) -> FloatArray:
-        """Each row's log-likelihood, and its derivatives in location m and log scale s.
+    def _by_row(self, parameters: FloatArray, rows: slice) -> FloatArray:
+        """Each row's weighted log-likelihood, and its derivatives in location m and log scale s.
 
         The first axis runs over value, m, s, mm, ms and ss.
         """
-        mean, log_scale = self.location_and_log_scale(parameters)
-        times, precision = self.times, np.exp(-log_scale)
+        mean, log_scale = self.location_and_log_scale(parameters, rows)
+        times, precision = self.times.take(rows), np.exp(-log_scale)
 
-        def cumulative_hazard(log_time: FloatArray, rows: BoolArray | slice) -> FloatArray:
-            z = (log_time[rows] - mean[rows]) * precision[rows]
-            started = np.isfinite(log_time[rows])
+        def cumulative_hazard(log_time: FloatArray, some: BoolArray | slice) -> FloatArray:
+            z = (log_time[some] - mean[some]) * precision[some]
+            started = np.isfinite(log_time[some])
             z = np.where(started, z, 0.0)
-            return _chain(self.law.cumulative_hazard(z), z, precision[rows]) * started
+            return _chain(self.law.cumulative_hazard(z), z, precision[some]) * started
 
         terms = -cumulative_hazard(times.lower, slice(None))
-        if (rows := times.bracketed).any():
-            terms[:, rows] += _log_failing(cumulative_hazard(times.upper, rows) + terms[:, rows])
-        if (rows := np.isfinite(times.entry)).any():
-            terms[:, rows] += cumulative_hazard(times.entry, rows)
-        z = np.where(times.exact, (times.lower - mean) * precision, 0.0)
-        log_hazard = _chain(self.law.log_hazard(z), z, precision)
-        log_hazard[0] -= log_scale + np.where(times.exact, times.lower, 0.0)
+        if (some := times.bracketed).any():
+            terms[:, some] += _log_failing(cumulative_hazard(times.upper, some) + terms[:, some])
+        if (some := np.isfinite(times.entry)).any():
+            terms[:, some] += cumulative_hazard(times.entry, some)
+        events = np.flatnonzero(times.exact)
+        z = (times.lower[events] - mean[events]) * precision[events]
+        log_hazard = _chain(self.law.log_hazard(z), z, precision[events])
+        log_hazard[0] -= log_scale[events] + times.lower[events]
         log_hazard[2] -= 1
-        return terms + log_hazard * times.exact
+        for term, added in zip(terms, log_hazard):
+            term[events] += added
+        terms *= self.weights[rows]
+        return terms
 
-    def _by_stratum(self, values: FloatArray) -> FloatArray:
-        return np.bincount(self.strata, values, self.n_strata).astype(float, copy=False)
+    def _in_stratum(self, rows: slice) -> FloatArray:
+        return (self.strata[rows, None] == np.arange(self.n_strata)).astype(float)
 
 
 def _chain(function: Triple, z: FloatArray, precision: FloatArray) -> FloatArray:

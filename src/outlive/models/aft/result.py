@@ -1,6 +1,6 @@
 """A fitted accelerated failure time model and its predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -14,7 +14,7 @@ from outlive.errors import DataError
 from outlive.families.log_time import AFT_FAMILIES, ErrorLaw
 from outlive.models.aft.residuals import residuals
 from outlive.models.aft.search import AftSearch
-from outlive.numerics.arrays import BoolArray, FloatArray, row_dot
+from outlive.numerics.arrays import BoolArray, FloatArray, row_dot, row_slices
 from outlive.numerics.inference import check_share, delta_se, normal_quantile
 from outlive.results.curves import Curves, by_time, check_times, log_limits
 from outlive.results.fit import LikelihoodFit, from_rows, wald_table
@@ -22,6 +22,7 @@ from outlive.results.table import Block, Table
 from outlive.savable import row_level, savable
 
 INTERCEPT = "Intercept"
+_CELLS_AT_ONCE = 16_384
 _LABELS = {
     "exponential": "Exponential",
     "weibull": "Weibull",
@@ -42,6 +43,15 @@ class _Patients(NamedTuple):
 
     def z(self, times: FloatArray) -> FloatArray:
         return (np.log(times) - self.mean) / self.scale
+
+    def in_runs(
+        self, formula: Callable[["_Patients"], Sequence[FloatArray]], parts: int, times: FloatArray
+    ) -> FloatArray:
+        """The `parts` tables that `formula` gives, worked out for a few patients at a time."""
+        tables = np.empty((parts, len(self.mean), len(times)))
+        for rows in row_slices(len(self.mean), _CELLS_AT_ONCE // len(times) + 1):
+            tables[:, rows] = formula(_Patients(*(column[rows] for column in self)))
+        return tables
 
     def se(self, by_mean: Any, by_scale: Any) -> FloatArray:
         """The standard error of anything with these derivatives in m and s."""
@@ -98,6 +108,10 @@ class AftFit(LikelihoodFit):
     def loglik_without(self, columns: Sequence[str]) -> float:
         return from_rows(self.search, "a likelihood-ratio test").solve(columns).value
 
+    def time_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """`table`, under the name that says what its ratios are."""
+        return self.table(level)
+
     def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """The same effects as hazard ratios, which only the Weibull and exponential have."""
         if self.family not in ("weibull", "exponential") or len(self.log_scales) > 1:
@@ -126,16 +140,23 @@ class AftFit(LikelihoodFit):
     def predict_survival(self, new: DataSource, times: ArrayLike) -> pd.DataFrame:
         """The chance of no event from time 0: a row per patient and a column per time."""
         frame, at = as_frame(new), check_times(times)
-        z = self._patients(frame).z(np.where(at > 0, at, 1))
-        return by_time(self._survival(z, at), frame.index, at, "Survival")
+
+        def survival(some: _Patients) -> list[FloatArray]:
+            return [self._survival(some.z(np.where(at > 0, at, 1)), at)]
+
+        [table] = self._patients(frame).in_runs(survival, 1, at)
+        return by_time(table, frame.index, at, "Survival")
 
     def survival_curves(self, new: DataSource, times: ArrayLike, *, level: float = 0.95) -> Curves:
         """`predict_survival` with intervals that are symmetric in the standardised log time."""
         frame, at = as_frame(new), check_times(times)
-        patients = self._patients(frame)
-        z = patients.z(np.where(at > 0, at, 1))
-        margin = normal_quantile(level) * patients.se(1 / patients.scale, z)
-        estimate, lower, upper = (self._survival(z + side * margin, at) for side in (0, 1, -1))
+
+        def limits(some: _Patients) -> list[FloatArray]:
+            z = some.z(np.where(at > 0, at, 1))
+            margin = normal_quantile(level) * some.se(1 / some.scale, z)
+            return [self._survival(z + side * margin, at) for side in (0, 1, -1)]
+
+        estimate, lower, upper = self._patients(frame).in_runs(limits, 3, at)
         return Curves.from_arrays((estimate, lower, upper), frame.index, at, "Survival", level)
 
     def predict_hazard(self, new: DataSource, times: ArrayLike) -> pd.DataFrame:
@@ -147,12 +168,15 @@ class AftFit(LikelihoodFit):
         frame, at = as_frame(new), check_times(times)
         if not at.all():
             raise DataError("A hazard may be infinite at time 0: give times above 0.")
-        patients = self._patients(frame)
-        z = patients.z(at)
-        log_hazard, slope, _ = self.law.log_hazard(z)
-        hazard = np.exp(np.minimum(log_hazard, 300)) / patients.scale / at
-        se = hazard * patients.se(slope / patients.scale, slope * z + 1)
-        return Curves.from_arrays(log_limits(hazard, se, level), frame.index, at, "Hazard", level)
+
+        def limits(some: _Patients) -> Sequence[FloatArray]:
+            z = some.z(at)
+            log_hazard, slope, _ = self.law.log_hazard(z)
+            hazard = np.exp(np.minimum(log_hazard, 300)) / some.scale / at
+            return log_limits(hazard, hazard * some.se(slope / some.scale, slope * z + 1), level)
+
+        estimate, lower, upper = self._patients(frame).in_runs(limits, 3, at)
+        return Curves.from_arrays((estimate, lower, upper), frame.index, at, "Hazard", level)
 
     def predict_quantile(
         self, new: DataSource, probability: float, *, level: float = 0.95
