@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -38,24 +39,81 @@ def test_a_failed_repeat_keeps_its_place_and_a_bug_is_not_hidden():
         parallel_map(attempt(fit), [0])
 
 
-def test_a_cluster_gives_the_same_digits_though_a_worker_is_killed(tmp_path):
-    distributed = pytest.importorskip("dask.distributed")
-    statistic, marker = resampled_trace(), tmp_path / "killed"
+def meeting(folder, elsewhere):
+    """A function that waits in this process until another one has begun `elsewhere()`."""
+    here, marker = os.getpid(), folder / "begun"
 
-    def fatal_once(matrix, seed):
+    def function(_, item):
+        if os.getpid() != here:
+            marker.touch()
+            elsewhere()
+        deadline = time.monotonic() + 120
+        while not marker.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return item, os.getpid()
+
+    return function
+
+
+def test_this_process_is_one_of_the_workers(tmp_path):
+    items, workers = zip(*parallel_map(meeting(tmp_path, lambda: None), range(30), n_jobs=2))
+    assert items == tuple(range(30))
+    assert os.getpid() in workers
+    assert len(set(workers)) == 2
+
+
+def test_a_workers_error_is_raised_and_a_dead_workers_share_is_done(tmp_path_factory):
+    def fail():
+        raise DataError("as raised")
+
+    with pytest.raises(DataError, match="as raised"):
+        parallel_map(meeting(tmp_path_factory.mktemp("a"), fail), range(30), n_jobs=2)
+    fatal = meeting(tmp_path_factory.mktemp("b"), lambda: os.kill(os.getpid(), signal.SIGKILL))
+    with pytest.warns(UserWarning, match="A worker died"):
+        done = parallel_map(fatal, range(30), n_jobs=2)
+    assert done == [(item, os.getpid()) for item in range(30)]
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, None, "2"])
+def test_a_number_of_workers_that_is_none_is_refused(n_jobs):
+    with pytest.raises(DataError, match="n_jobs"):
+        parallel_map(max, [1, 2], shared=0, n_jobs=n_jobs)
+
+
+def test_a_cluster_gets_the_data_once_a_worker_and_survives_a_death(tmp_path):
+    distributed = pytest.importorskip("dask.distributed")
+    statistic, marker, arrivals = resampled_trace(), tmp_path / "killed", tmp_path / "arrivals"
+
+    def arrive(matrix):
+        with arrivals.open("a") as file:
+            file.write(f"{os.getpid()}\n")
+        return Traced(matrix)
+
+    class Traced:
+        def __init__(self, matrix):
+            self.matrix = matrix
+
+        def __reduce__(self):
+            return arrive, (self.matrix,)
+
+    def repeat(data, seed):
         if seed == 7 and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return statistic(matrix, seed), os.getpid()
+        if seed % 10 == 3:
+            raise ConvergenceError("no maximum")
+        return statistic(data.matrix, seed)
 
     cluster = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with cluster, use_scheduler(cluster.scheduler_address):
-        values, workers = zip(*parallel_map(fatal_once, range(24), shared=MATRIX))
+        spread = parallel_map(attempt(repeat), range(40), shared=Traced(MATRIX))
     assert marker.exists()
-    assert os.getpid() not in workers
-    assert list(values) == parallel_map(statistic, range(24), shared=MATRIX)
+    workers = [pid for pid in arrivals.read_text().split() if pid != str(os.getpid())]
+    assert len(workers) == len(set(workers)) >= 2
+    assert spread.count(Failure("no maximum")) == 4
+    assert spread == parallel_map(attempt(repeat), range(40), shared=Traced(MATRIX))
 
 
 def test_a_malformed_scheduler_address_is_a_clear_error():

@@ -1,17 +1,28 @@
 """The one parallel map: in this process, on local workers, or on a Dask cluster."""
 
+import gc
+import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import chain, islice
+from numbers import Integral
 from typing import Any, TypeVar
 
 from outlive.errors import ConvergenceError, DataError
 
 Item = TypeVar("Item")
 Out = TypeVar("Out")
+_Numbered = tuple[int, Any]  # An item or its result, with its place in the map.
+
+_IDLE_SECONDS = 300
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
 _on_cluster: ContextVar[bool] = ContextVar("on_cluster", default=False)
 _nested: ContextVar[bool] = ContextVar("nested", default=False)
@@ -42,17 +53,24 @@ def parallel_map(
 ) -> list[Out]:
     """`[function(shared, item) for item in items]`, the same for any number of workers.
 
-    Each item brings its own seed, and runs with one BLAS thread. `n_jobs=-1` uses every core. With
-    a `label`, progress shows on a terminal. A map inside a map runs in its worker.
+    Each item brings its own seed, and runs with one BLAS thread. This process is one of the
+    `n_jobs` workers, and -1 uses every core. With a `label`, progress shows on a terminal. A map
+    inside a map runs in its worker.
     """
-    if n_jobs == 0:
-        raise DataError("n_jobs is 0: give a number of workers, or -1 for every core.")
-    job, work = _Job(function, shared), list(items)
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise DataError(f"n_jobs is {n_jobs!r}: give a number of workers, or -1 for every core.")
+    job, work = _Job(function, shared), list(enumerate(items))
     if _nested.get():
-        return [function(shared, item) for item in work]
-    spread = len(work) > 1 and (n_jobs != 1 or _on_cluster.get())
-    results = _spread(job, work, n_jobs) if spread else (_run(job, item) for item in work)
-    return list(track(results, label, total=len(work)))
+        return [function(shared, item) for _, item in work]
+    if len(work) > 1 and _on_cluster.get():
+        finished = _on_dask(job, work)
+    elif len(work) > 1 and (size := _count_workers(n_jobs)) > 1:
+        finished = _on_this_machine(job, work, size)
+    else:
+        finished = (_run(job, task) for task in work)
+    with closing(finished):
+        results = dict(track(finished, label, total=len(work)))
+    return [results[place] for place, _ in work]
 
 
 def attempt(function: Callable[[Any, Item], Out]) -> Callable[[Any, Item], Out | Failure]:
@@ -117,22 +135,90 @@ def one_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
-def _run(job: _Job, item: Any) -> Any:
+def _run(job: _Job, task: _Numbered) -> _Numbered:
     token = _nested.set(True)
     try:
         with one_thread():
-            return job.function(job.shared, item)
+            return task[0], job.function(job.shared, task[1])
     finally:
         _nested.reset(token)
 
 
-def _spread(job: _Job, items: Sequence[Any], n_jobs: int) -> Iterator[Any]:
+def _on_dask(job: _Job, work: list[_Numbered]) -> Generator[_Numbered, None, None]:
     from joblib import Parallel, delayed, parallel_config
 
-    if _on_cluster.get():
-        config = parallel_config(backend="dask", scatter=[job], n_jobs=-1)
-    else:
-        # Memory-mapped inputs would be read-only, which makes Numba compile its kernels again.
-        config = parallel_config("loky", n_jobs=n_jobs, inner_max_num_threads=1, mmap_mode="c")
-    with config:
-        yield from Parallel(return_as="generator")(delayed(_run)(job, item) for item in items)
+    with parallel_config(backend="dask", scatter=[job], n_jobs=-1):
+        yield from Parallel(return_as="generator")(delayed(_run)(job, task) for task in work)
+
+
+def _count_workers(n_jobs: int) -> int:
+    if n_jobs == 1:
+        return 1
+    from joblib import effective_n_jobs
+
+    return int(effective_n_jobs(n_jobs))
+
+
+def _on_this_machine(
+    job: _Job, work: list[_Numbered], size: int
+) -> Generator[_Numbered, None, None]:
+    """A new process takes seconds to import everything, so this one works beside the others."""
+    from joblib.externals.loky.backend.reduction import dumps
+
+    # Packed at once, as working here fills the caches of the very objects that are sent.
+    packed, workers, waiting = bytes(dumps(job)), _workers(size - 1), deque(work[1:])
+    sent_back: deque[_Numbered] = deque()
+
+    def feed() -> None:
+        # Batches shrink, so that all workers end together.
+        while batch := list(islice(_drained(waiting), len(waiting) // (3 * size) + 1)):
+            try:
+                sent_back.extend(workers.submit(_run_batch, packed, batch).result())
+            except BrokenExecutor:
+                waiting.extend(batch)
+                _workers.cache_clear()
+                warnings.warn("A worker died, so this process does its share.", stacklevel=1)
+                return
+
+    with ThreadPoolExecutor(size - 1) as threads:
+        try:
+            feeders = [threads.submit(feed) for _ in range(size - 1)]
+            for task in chain(work[:1], _drained(waiting)):
+                yield _run(job, task)
+                yield from _drained(sent_back)
+                for feeder in filter(Future.done, feeders):
+                    feeder.result()  # Raises what its worker raised.
+            for feeder in as_completed(feeders):
+                feeder.result()
+                yield from _drained(sent_back)
+        except BaseException:
+            waiting.clear()
+            _workers.cache_clear()
+            workers.shutdown(kill_workers=True)
+            raise
+    yield from (_run(job, task) for task in waiting)
+
+
+def _drained(queue: deque[_Numbered]) -> Iterator[_Numbered]:
+    """Takes from a queue, which other threads may share, until it is empty."""
+    with suppress(IndexError):
+        while True:
+            yield queue.popleft()
+
+
+@lru_cache(maxsize=1)
+def _workers(count: int) -> Any:
+    """Kept for the next map. Collecting garbage would take a quarter of their time to start."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(
+        count, timeout=_IDLE_SECONDS, initializer=gc.disable, env=_ONE_THREAD
+    )
+
+
+def _run_batch(packed: bytes, batch: list[_Numbered]) -> list[_Numbered]:
+    job = pickle.loads(packed)
+    if not gc.isenabled():  # The first job has now imported what it needs.
+        gc.freeze()
+        gc.enable()
+    return [_run(job, task) for task in batch]
