@@ -50,6 +50,12 @@ def test_each_class_has_its_curve(latent, ax):
     np.testing.assert_allclose(drawn, latent.class_survival().estimate)
 
 
+def test_a_forest_plot_shows_a_mixed_models_effects_and_a_joint_models_ratios(shared, ax):
+    mixed = ol.mixed("log(bili) ~ day", ol.datasets.load("pbcseq"), subject="id")
+    assert ol.plot.forest(mixed, ax).get_xlabel().startswith("Coefficient")
+    assert ol.plot.forest(shared, ax.figure.add_subplot()).get_xlabel().startswith("Hazard ratio")
+
+
 def test_a_plot_of_the_wrong_result_is_refused(shared, ax):
     with pytest.raises(ol.DataError, match="latent class model"):
         ol.plot.class_trajectories(shared, ax)

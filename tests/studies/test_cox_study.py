@@ -77,7 +77,7 @@ def test_stepwise_and_tests_of_whole_terms(kidney):
     ("settings", "message"),
     [
         ({"varying": "age"}, "needs --periods"),
-        ({"keep": "age"}, "need --stepwise"),
+        ({"include": "age"}, "need --stepwise"),
         ({"stepwise": "both", "cluster": "inst"}, "cannot go with --cluster"),
         ({"weights": "meal.cal"}, "--complete-cases"),
     ],

@@ -57,9 +57,9 @@ def effects(result: Fit | pd.DataFrame) -> pd.DataFrame:
     table: Any = result
     if isinstance(result, Result):
         # A joint fit's `table()` also has variances and baselines, and a Bayesian one no ratios.
-        ways = ["time_ratios", *["hazard_ratios"] * (getattr(result, "ratio", None) is None)]
-        way = next((name for name in ways if hasattr(result, name)), "table")
-        table = getattr(result, way, lambda: None)()
+        joint = hasattr(result, "causes") and getattr(result, "ratio", None) is None
+        way = "time_ratios" if hasattr(result, "time_ratios") else "table"
+        table = getattr(result, "hazard_ratios" if joint else way, lambda: None)()
     columns = list(table.columns) if isinstance(table, pd.DataFrame) else []
     estimate = next((name for name in _ESTIMATES if name in columns), None)
     if estimate is None or not {"lower", "upper"} <= set(columns):

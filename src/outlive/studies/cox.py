@@ -36,7 +36,7 @@ class CoxStudy(Study):
     varying: Several[str] | None = None
     stepwise: Direction | None = None
     criterion: Criterion | None = None
-    keep: Several[str] = ()
+    include: Several[str] = ()
     ph_transform: Literal["km", "rank", "identity", "log"] = "km"
     allow_infinite: bool = False
 
@@ -44,8 +44,8 @@ class CoxStudy(Study):
     def _settings_go_together(self) -> Self:
         if self.varying and not self.periods:
             raise DataError("--varying needs --periods, the times at which effects may change.")
-        if (self.keep or self.criterion) and not self.stepwise:
-            raise DataError("--keep and --criterion need --stepwise.")
+        if (self.include or self.criterion) and not self.stepwise:
+            raise DataError("--include and --criterion need --stepwise.")
         for name in ("cluster", "robust", "causes", "impute") if self.stepwise else ():
             if getattr(self, name):
                 raise DataError(
@@ -102,7 +102,7 @@ class CoxStudy(Study):
     def _fit(self, table: pd.DataFrame) -> PartialFit:
         options: dict[str, Any] = {"ties": self.ties, "weights": self.weights}
         if self.stepwise:
-            options |= {"criterion": self.criterion or "aic", "include": self.keep}
+            options |= {"criterion": self.criterion or "aic", "include": self.include}
             return stepwise(self.formula, table, direction=self.stepwise, **options)
         options |= self.model_dump(include={"cluster", "robust", "causes", "allow_infinite"})
         return cox(self.formula, table, **options)

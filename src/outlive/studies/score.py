@@ -41,7 +41,7 @@ FULL_MODEL = "Cox, all candidates"
 _DISTINCT = 0.95
 _FOR_BUILDING = (
     *("method", "bootstrap", "max_variables", "include", "exclude", "cutoffs", "by_sex"),
-    *("by_percentile", "sex", "labels", "name", "event", "impute"),
+    *("by_percentile", "sex", "labels", "name", "event_label", "impute"),
 )
 
 
@@ -79,7 +79,7 @@ class ScoreStudy(Study):
     sex: str = "sex"
     name: str = "Score"
     labels: dict[str, str] = Field(default_factory=dict)
-    event: str = ""
+    event_label: str = ""
     units: dict[str, str] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)
     codes: dict[str, dict[str, str]] = Field(default_factory=dict)
@@ -116,7 +116,7 @@ class ScoreStudy(Study):
             )
         unused = [] if self.builds else list(_FOR_BUILDING)
         if self.refit and self.apply:
-            unused = [name for name in unused if name != "event"]
+            unused = [name for name in unused if name != "event_label"]
         if self.apply:
             unused += ["validation", "validation_derive"]
             unused += [] if outcome else ["causes", "refit", "compare", "cox", "svm"]
@@ -260,7 +260,7 @@ class ScoreStudy(Study):
         self._require_few_dropped(found.sample)
         parts.add("validation", found, *pages.validation_sections(found))
         parts.lead.append(found.finding())
-        return found.refitted and found.refitted.worded(self.event, self.time_unit)
+        return found.refitted and found.refitted.worded(self.event_label, self.time_unit)
 
     def _compare(
         self,

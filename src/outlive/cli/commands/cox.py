@@ -34,7 +34,7 @@ def command(
     criterion: Annotated[
         str | None, Option(metavar="RULE", help="Select by aic (default) or p.")
     ] = None,
-    keep: Annotated[
+    include: Annotated[
         list[str] | None, Option(metavar="TERM...", help="Terms that selection must keep.")
     ] = None,
     ph_transform: Annotated[

@@ -78,7 +78,9 @@ def _declared(
     labels: Annotated[
         Words, _repeated("--label", "NAME=TEXT", "A variable's name on the card.")
     ] = None,
-    event: Annotated[str | None, Option(metavar="TEXT", help="For the card: death, say.")] = None,
+    event_label: Annotated[
+        str | None, Option(metavar="TEXT", help="For the card: death, say.")
+    ] = None,
     card: Annotated[
         Path | None, Option(metavar="C.html", help="Write the calculator and printable card.")
     ] = None,

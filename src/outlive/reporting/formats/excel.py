@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -38,18 +39,21 @@ def write(tables: Sequence[Table], path: Path) -> None:
 
 
 def _fill(sheet: Any, table: Table) -> None:
-    shown = replace(table, frame=table.frame.iloc[:_STYLED_ROWS]).formatted()
-    heading = []
-    for place, ((name, column), right) in enumerate(zip(shown.items(), table.numeric()), 1):
-        width = 3 + min(60, max(map(len, [str(name), *column])))
-        sheet.column_dimensions[get_column_letter(place)].width = max(width, 11)
-        cell = _text(sheet, name)
-        cell.font, cell.border = (
-            Font(name="Calibri", size=11, bold=True),
-            Border(bottom=Side("thin")),
-        )
-        cell.alignment = Alignment("right" if right else "left")
-        heading.append(cell)
+    shown, numeric = (
+        replace(table, frame=table.frame.iloc[:_STYLED_ROWS]).formatted(),
+        table.numeric(),
+    )
+    # Without an indent, 22 beside "3%" would read as 223%.
+    alignments = [
+        Alignment("right" if right else "left", indent=int(before > right))
+        for before, right in pairwise([False, *numeric])
+    ]
+    heading = [_text(sheet, name) for name in shown.columns]
+    for place, (cell, (name, column)) in enumerate(zip(heading, shown.items())):
+        width = 4 + min(60, max(map(len, [str(name), *column])))
+        sheet.column_dimensions[get_column_letter(place + 1)].width = max(width, 11)
+        cell.font, cell.border = Font("Calibri", 11, bold=True), Border(bottom=Side("thin"))
+        cell.alignment = alignments[place]
     sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0
     sheet.freeze_panes = "A2"
     sheet.append(heading)
@@ -59,7 +63,7 @@ def _fill(sheet: Any, table: Table) -> None:
             sheet.append([_value(sheet, value) for value in row])
     else:
         for row, texts in zip(rows, shown.to_numpy()):
-            sheet.append([_styled(sheet, *pair) for pair in zip(row, texts)])
+            sheet.append([_styled(sheet, *parts) for parts in zip(row, texts, alignments)])
 
 
 def _text(sheet: Any, text: object) -> Any:
@@ -77,11 +81,14 @@ def _value(sheet: Any, value: Any) -> Any:
     return _text(sheet, text) if (text := format_value(value)) else None
 
 
-def _styled(sheet: Any, value: Any, text: str) -> Any:
+def _styled(sheet: Any, value: Any, text: str, alignment: Alignment) -> Any:
     content = _value(sheet, value)
-    if content is None or content is not value:
-        return content
-    cell = WriteOnlyCell(sheet, value)
+    if content is None:
+        return None
+    cell = WriteOnlyCell(sheet, value) if content is value else content
+    cell.alignment = alignment
+    if cell is content:
+        return cell
     decimals = re.search(r"\.\d+", text)
     digits = ("#,##0" if "," in text else "0") + re.sub(r"\d", "0", decimals[0] if decimals else "")
     ending = "%" if text.endswith("%") else "E+00" if "e" in text else ""

@@ -21,8 +21,9 @@ from outlive.results.table import Table
 MOST_ROWS, MOST_COLUMNS = 5000, 63
 _UPRIGHT_DIGITS = 96
 """How many digits of 9-point Arial fit between the margins of an upright page."""
-_PADDING, _LONGEST_LINE = 2.5, 45
-_BREAK = re.compile(r"\s|(?<=[a-z]-)(?=[a-z])")
+_PADDING, _LONGEST_LINE, _BOLD = 2.5, 45, 1.1
+_IN_BRACKETS = re.compile(r"\((?:n = [\d,]+|[-+\d.,]+ to [-+\d.,]+)\)")
+_BREAK = re.compile(r"[ \n]|(?<=[a-z]-)(?=[a-z])")
 
 
 def write(tables: Sequence[Table], path: Path) -> None:
@@ -55,13 +56,20 @@ def write(tables: Sequence[Table], path: Path) -> None:
 
 
 def _widths(table: Table) -> FloatArray:
-    """In digits: what each column needs for its longest word, and wants for its longest cell."""
+    """In digits: what each column needs for its longest word, and wants for its longest line."""
     widths = []
     for name, column in table.formatted().items():
-        heading = [1.1 * _length(word) for word in _BREAK.split(str(name))]  # It is bold.
-        words = [_length(word) for cell in column for word in _BREAK.split(cell)]
-        widths.append([max([0, *heading, *found]) for found in (words, map(_length, column))])
+        title, cells = _tied(name), list(map(_tied, column))
+        heading = [_BOLD * _length(word) for word in _BREAK.split(title)]
+        words = [_length(word) for cell in cells for word in _BREAK.split(cell)]
+        wanted = max([_BOLD * _length(title), *map(_length, cells)])
+        widths.append([max([0, *heading, *words]), wanted])
     return _PADDING + np.minimum(np.reshape(widths, (-1, 2)).T, _LONGEST_LINE)
+
+
+def _tied(text: object) -> str:
+    """With spaces that do not break inside an interval."""
+    return _IN_BRACKETS.sub(lambda found: found[0].replace(" ", "\xa0"), printable(text))
 
 
 def _length(text: str) -> float:
@@ -92,7 +100,7 @@ def _add_table(document: Any, table: Table, width: int) -> None:
         rules = "".join(f'<w:{side} w:val="single" w:sz="8" w:color="000000"/>' for side in sides)
         for cell, value, right in zip(row.cells, values, numeric):
             paragraph = cell.paragraphs[0]
-            run = paragraph.add_run(printable(value))
+            run = paragraph.add_run(_tied(value))
             if place == 0:
                 run.bold = True
             if right:
