@@ -46,6 +46,9 @@ UNTIDY = {
     "closing note in cells": CLEAN + "Source: the registry,,,,\n",
     "totals": CLEAN + "Total,1652,,75.75,\n",
     "padding": CLEAN.replace(",", " ,  "),
+    "padding with a NUL": CLEAN.replace("35,Female", "35,Female\0").replace(
+        "Zürich", "Zürich\0", 1
+    ),
     "padded quotes": CLEAN.replace(",Male", ', "Male"'),
     "closing separators": CLEAN.replace("\n", ",\n"),
     "closing separators below the header": CLEAN.replace("h\n", "h,\n").replace("ve\n", "ve,\n"),

@@ -59,7 +59,8 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
         if (encoding := found["encoding"]) is None:
             raise DataError("it is not a text file. Save the table as CSV or Excel.")
     try:
-        return raw.decode(encoding).removeprefix("\ufeff").encode()
+        # Fixed-width exports pad their cells with NULs.
+        return raw.decode(encoding).removeprefix("\ufeff").replace("\0", "").encode()
     except LookupError:
         raise DataError(f"there is no encoding called '{encoding}'.") from None
     except UnicodeError:
