@@ -67,7 +67,9 @@ def test_apply_calibrate_and_compare_published_scores(score):
     assert points[:30] == [None] * 30
     assert set(points[30:]) <= set(range(7))
     judged = f"{HANBAH} 'Surv(time, status)' --horizons 365 --unit creatinine=mg/dL"
-    found = score(f"{judged} --refit --event death --save h.json --compare AHEAD --cox 'age + na'")
+    found = score(
+        f"{judged} --refit --event-label death --save h.json --compare AHEAD --cox 'age + na'"
+    )
     assert found["comparison"]["n"] == 370
     assert "Risk of death" in str(ol.load("h.json"))
     alone = score(judged.replace("--apply", "--compare AHEAD --compare"))

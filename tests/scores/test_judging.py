@@ -98,6 +98,24 @@ def test_svm_does_not_count_the_censored_as_survivors(tune):
     assert row.accuracy == row.sensitivity == 1 > row.accuracy_lower
 
 
+def test_svm_accuracy_is_that_of_libsvms_own_predictions():
+    from sklearn.svm import SVC
+
+    from outlive.scores.svm import _predict, _Rows
+
+    rng = np.random.default_rng(0)
+    x, new = rng.integers(4, size=(2, 900, 3)).astype(float)
+    event = x.sum(axis=1) + rng.normal(size=900) > 4.5
+    found = _predict(_Rows(x, event, np.ones(900)), new, 0.5, 10)
+    assert (found == SVC(gamma=0.5, C=10).fit(x, event).predict(new)).all()
+
+
+def test_a_misspelt_option_is_not_ignored(simulated):
+    data = simulated(200)
+    with pytest.raises(TypeError, match="validate"):
+        compare_scores(OUTCOME, data, ["age"], [365], validate=data)
+
+
 def test_svm_finds_nothing_in_noise(simulated):
     row = svm_check(OUTCOME, simulated(1200), ["noise"], [1095]).table().iloc[0]
     assert row.sensitivity + row.specificity == pytest.approx(1, abs=0.12)

@@ -47,7 +47,10 @@ def test_horizon_tables(case):
     )
     expect, tolerance = case["expect"], case["tolerance"]
     assert found.n == expect["n"]
-    assert found.counts.to_dict("list") == {key: expect[key] for key in ("events", "controls")}
+    assert found.counts.to_dict("list") == {
+        "cases": expect["events"],
+        "controls": expect["controls"],
+    }
     for model, figures in expect["models"].items():
         for key, want in figures.items():
             limits = tolerance["by_key"].get(key, tolerance)

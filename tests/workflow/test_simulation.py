@@ -10,6 +10,7 @@ WEIBULL = {"lambda": 0.01, "rho": 1.3}
 TRUTH = ol.StatedModel(
     parameters=WEIBULL, frailty="gamma", frailty_parameter=0.5, coef={"x": 0.4}, cluster_size=3
 )
+CURED = ol.StatedModel(baseline="gompertz", parameters={"lambda": 0.1, "gamma": -0.1})
 
 
 def refit(data):
@@ -55,6 +56,18 @@ def test_failed_repeats_are_counted_and_shown():
     assert "No luck." in str(study)
 
 
+def test_a_figure_that_some_fits_lack_is_pointed_out():
+    def analyse(u):
+        return pd.DataFrame({"estimate": u, "se": [1.0, 1.0 if u < 0.5 else np.nan]}, ["a", "b"])
+
+    study = ol.simulation_study(
+        lambda _, seed: np.random.default_rng(seed).random(), analyse, repeats=20
+    )
+    lacking = study.records["se"].isna().sum()
+    assert f"In {lacking} of the fits, 'b' lacks" in str(study)
+    assert "'a' lacks" not in str(study)
+
+
 def test_a_study_from_a_fit_at_the_size_of_its_data():
     data = ol.simulate(TRUTH, n=40)
     fit = refit(data)
@@ -88,6 +101,10 @@ def test_one_binary_name_may_stand_alone():
         (lambda: ol.simulate(ol.StatedModel(parameters=WEIBULL, coef={"time": 1}), n=2), "rename"),
         (lambda: ol.StatedModel(parameters=WEIBULL, binary=("z",)), "binary names 'z'"),
         (lambda: ol.StatedModel(parameters=WEIBULL, cluster_size=0), "cluster_size"),
+        (lambda: ol.simulate(TRUTH, n=2, seed=None), "seed"),
+        (lambda: ol.simulate(CURED, n=200, censoring=0.1), "never have the event"),
+        (lambda: ol.simulation_study(TRUTH, refit, n=[]), "n is empty"),
+        (lambda: ol.simulation_study(TRUTH, refit, n=5, level=95), "level"),
         (lambda: ol.simulation_study(TRUTH, len, n=5, repeats=2), "must return"),
     ],
 )

@@ -75,7 +75,13 @@ class Calibration(Result):
             f"{self.n:,} patients, with {self.n_events:,} events by the horizon.",
             *self.cautions,
             Table(measures, "Calibration", note),
-            Table(self.groups, "Observed risk by group of predicted risk", level, risks),
+            Table(
+                self.groups,
+                "Observed risk by group of predicted risk",
+                level,
+                risks,
+                {"n_events": "events"},
+            ),
         ]
 
 
@@ -176,7 +182,7 @@ def _by_group(
         own = np.flatnonzero(codes == code)
         observed = risk_with_limits(follow_up.subset(own), horizon, level)
         rows.append((len(own), int(is_case[own].sum()), risk[own].mean(), *observed))
-    columns = ["n", "events", "predicted", "observed", "lower", "upper"]
+    columns = ["n", "n_events", "predicted", "observed", "lower", "upper"]
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="group"), columns)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from outlive.data.columns import Groups, find_column, holds_numbers, to_groups, to_numbers
 from outlive.data.formula import right_side, split
+from outlive.data.functions import FACTOR_FUNCTIONS
 from outlive.data.outcome import LeftSide
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
@@ -127,7 +128,7 @@ def _covariates(text: str, frame: pd.DataFrame, taken: list[str]) -> dict[str, F
     others = [str(n) for n, kind in frame.dtypes.items() if n not in used and kind.kind not in "mM"]
     right = right_side(text, others)
     pieces = [piece.expression for term in right.terms for piece in term]
-    factors = [one for one in pieces if one.function in ("C", "factor")] + list(right.strata)
+    factors = [one for one in pieces if one.function in FACTOR_FUNCTIONS] + list(right.strata)
     counted = {name for one in factors for name in one.variables}
     found: dict[str, FloatArray | Groups] = {}
     for name in right.variables:
@@ -168,7 +169,7 @@ def _columns(frame: pd.DataFrame, by: str | pd.Categorical) -> Groups:
             f"'{groups.name}' has {groups.size:,} values, and the limit for the columns of a "
             f"table is {MOST_GROUPS}: cut it into fewer groups."
         )
-    prefix = f"{groups.name}=" if isinstance(by, str) else ""
+    prefix = f"{groups.name}=" if isinstance(by, str) or _EVERYONE in groups.names() else ""
     labels = pd.Index([prefix + name for name in groups.names()])
     return Groups(groups.name, groups.codes, labels)
 

@@ -131,7 +131,7 @@ class Inputs:
             raise DataError(f"{name} must be plain numbers: turn dates or durations into days.")
         try:
             if is_pandas:
-                array = pd.DataFrame(values).astype(float).to_numpy()
+                array = pd.DataFrame(values, copy=False).astype(float).to_numpy()
             else:
                 array = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
         except (TypeError, ValueError):

@@ -14,7 +14,7 @@ from outlive.errors import DataError
 from outlive.evaluation.grouped import Grouped
 from outlive.evaluation.risk_table import RiskTable, distinct_values, ratio, tabulate
 from outlive.numerics.arrays import FloatArray, IntArray
-from outlive.numerics.inference import chi2_p_value
+from outlive.numerics.inference import chi2_p_value, score_statistic
 from outlive.results.result import Result
 from outlive.results.table import Block, Table
 from outlive.savable import savable
@@ -61,7 +61,8 @@ class LogRank(Result):
 
     def headline(self) -> dict[str, Any]:
         figures = {"statistic": self.statistic, "df": self.df, "p_value": self.p_value}
-        return {"formula": self.formula, "n": self.n} | figures
+        counts = {"n_events": self.sample.n_events, "n_dropped": self.sample.n_dropped}
+        return {"formula": self.formula, "n": self.n} | counts | figures
 
     def summary(self) -> list[Block]:
         note = "Events are weighted by survival, so early ones count more." if self.rho else ""
@@ -111,11 +112,11 @@ def logrank(
     observed, expected, variance = _score(grouped, rho)
     # Groups that are never at risk together leave the variance with a lower rank.
     spread = np.sqrt(np.maximum(expected, 1e-300))
-    sizes, directions = np.linalg.eigh(variance / spread / spread[:, None])
-    kept = sizes > 1e-10
-    if not kept.any():
+    statistic, df = score_statistic(
+        (observed - expected) / spread, variance / spread / spread[:, None], 1e-10
+    )
+    if not df:
         raise DataError("The groups cannot be compared: no event has two of them at risk.")
-    scores = ((observed - expected) / spread) @ directions[:, kept]
     columns = {"n": np.bincount(grouped.codes), "observed": observed, "expected": expected}
     return LogRank(
         formula=formula,
@@ -123,8 +124,8 @@ def logrank(
         rho=float(rho),
         cause=cause,
         n_strata=int(grouped.strata.max()) + 1,
-        statistic=float(scores @ (scores / sizes[kept])),
-        df=int(kept.sum()),
+        statistic=statistic,
+        df=df,
         groups=pd.DataFrame(columns, pd.Index(grouped.labels, name="group")),
     )
 

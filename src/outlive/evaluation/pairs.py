@@ -108,8 +108,8 @@ class Pairs:
 
     def estimate(self, risk: FloatArray | IntArray | Ranks) -> float:
         """C alone; NaN if no pair is comparable."""
-        lower, equal, total = sum(part.sum(axis=1) for part in self._by_event(*self._codes(risk)))
-        return float((lower + equal / 2) / total) if total > 0 else np.nan
+        lower, equal, total = _totals(self._by_event(*self._codes(risk)))
+        return (lower + equal / 2) / total if total > 0 else np.nan
 
     def estimates(self, risk: FloatArray | IntArray | Ranks, horizons: FloatArray) -> FloatArray:
         """C with follow-up cut at each horizon, for the cost of one."""
@@ -122,7 +122,7 @@ class Pairs:
         """C with its influence function, and the pairs behind it."""
         (codes, size), follow_up, n = self._codes(risk), self.follow_up, len(self._order)
         counts = self._by_event(codes, size)
-        lower, equal, total = map(float, sum(part.sum(axis=1) for part in counts))
+        lower, equal, total = _totals(counts)
         pairs = PairCounts(lower, total - lower - equal, equal)
         if not total > 0:
             return Estimate.undefined(n), pairs
@@ -189,3 +189,7 @@ class Pairs:
             if strata is not None:
                 ceiling = np.asarray(floor)[others.places] + 2 * len(distinct)
                 yield _Block(events, _Side(others.places, ceiling, -others.weight, 0), earlier=True)
+
+
+def _totals(counts: list[FloatArray]) -> list[float]:
+    return [float(sum(part[row].sum() for part in counts)) for row in range(3)]

@@ -48,6 +48,13 @@ def wald_statistic(estimate: FloatArray, covariance: FloatArray) -> float:
     return float(z @ np.linalg.solve(covariance / se / se[:, None], z))
 
 
+def score_statistic(score: FloatArray, variance: FloatArray, least: float) -> tuple[float, int]:
+    """u'V⁻u and its degrees of freedom, over the directions whose variance is above `least`."""
+    sizes, directions = np.linalg.eigh(variance)
+    kept = sizes > least
+    return float(((score @ directions)[kept] ** 2 / sizes[kept]).sum()), int(kept.sum())
+
+
 def delta_se(gradient: FloatArray, covariance: FloatArray) -> FloatArray:
     """Standard errors by the delta method. The first axis of `gradient` runs over parameters."""
     variance = (np.tensordot(covariance, gradient, 1) * gradient).sum(axis=0)

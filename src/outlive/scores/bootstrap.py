@@ -25,8 +25,6 @@ from outlive.scores.search.problem import Patients, Rules
 Search = Callable[[Patients, Rules], list[Item]]
 
 _IN_BAG = 0.632
-# Imputing takes most of a repeat's time, and only the mean over repeats is used.
-_CYCLES = 5
 
 
 class Repeat(NamedTuple):
@@ -109,12 +107,12 @@ def _repeat(shared: tuple[Derivation, Search, Rules], seed: np.random.SeedSequen
     derivation, search, rules = shared
     rng, n = np.random.default_rng(seed), len(derivation.recorded)
     counts = np.bincount(rng.integers(n, size=n), minlength=n)
-    drawn = derivation.complete(np.repeat(np.arange(n), counts), rng, cycles=_CYCLES)
+    drawn = derivation.complete(np.repeat(np.arange(n), counts), rng, quick=True)
     if counts.all() or not drawn.follow_up.at(rules.horizons[-1]).has_cases:
         raise ConvergenceError("A resample had no events, or left no one out.")
     items = search(drawn, rules)
     # Imputed apart, or chance patterns among the drawn patients would be copied into them.
-    left_out = derivation.complete(np.flatnonzero(counts == 0), rng, copies=1, cycles=_CYCLES)
+    left_out = derivation.complete(np.flatnonzero(counts == 0), rng, copies=1, quick=True)
     points, follow_up = left_out.points(items), left_out.follow_up
     c = Pairs(follow_up).estimates(points, rules.horizons)
     auc = [auc_value(follow_up, points, horizon) for horizon in rules.horizons]

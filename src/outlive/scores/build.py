@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from outlive.data.columns import find_column, listed, match_label, quoted
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
+from outlive.numerics.inference import check_count
 from outlive.numerics.parallel import one_thread
 from outlive.scores.bootstrap import bootstrap as run_bootstrap
 from outlive.scores.built import BuiltScore, performance_table
@@ -30,6 +30,7 @@ Method = Literal["joint", "stepwise"]
 Cutoffs = Mapping[str, Threshold | Sequence[Threshold]]
 
 DEFAULT_VARIABLES = 6
+MOST_VARIABLES = 30
 FEWEST_EVENTS = 10
 MOST_REPEATS = 10_000
 MOST_IMPUTATIONS = 100
@@ -55,7 +56,7 @@ def build_score(
     causes: Causes = None,
     impute: int | None = None,
     name: str = "Score",
-    event: str = "",
+    event_label: str = "",
     time_unit: str = "",
     n_jobs: int = 1,
 ) -> BuiltScore:
@@ -83,7 +84,7 @@ def build_score(
         impute: The number of imputations, made afresh in each bootstrap repeat. By default rows
             that miss a candidate are dropped.
         name: What reports call the score.
-        event: What the card calls the event, such as "death".
+        event_label: What the card calls the event, such as "death".
         time_unit: What the card calls the unit of time, such as "days".
         n_jobs: Workers for the bootstrap. The numbers do not depend on it.
     """
@@ -91,16 +92,19 @@ def build_score(
         raise DataError(f"method is {method!r}: choose 'joint' or 'stepwise'.")
     if by_percentile and method == "joint":
         raise DataError("by_percentile is for method='stepwise': the joint search finds bends.")
-    _require_count("bootstrap", bootstrap, 0, MOST_REPEATS)
-    _require_count("seed", seed, 0, 2**63)
-    _require_count("impute", impute, 2, MOST_IMPUTATIONS)
+    check_count(bootstrap, "bootstrap", 0, MOST_REPEATS)
+    check_count(seed, "seed", 0)
+    if impute is not None:
+        check_count(impute, "impute", 2, MOST_IMPUTATIONS)
+    if max_variables is not None:
+        check_count(max_variables, "max_variables", 1, MOST_VARIABLES)
     frame = as_frame(data, numbered=True)
     columns = candidate_columns(formula, frame)
     units, labels = _keyed("units", units, frame), _keyed("labels", labels, frame)
     for unwanted in _among("exclude", exclude, list(columns)):
         del columns[unwanted]
     names = list(columns)
-    fixed = dict(zip(_among("cutoffs", list(cutoffs or {}), names), (cutoffs or {}).values()))
+    fixed = {_among("cutoffs", one, names)[0]: value for one, value in (cutoffs or {}).items()}
     rules = Rules(
         np.empty(0),
         max_variables or (DEFAULT_VARIABLES if method == "joint" else len(names)),
@@ -109,7 +113,6 @@ def build_score(
         _among("by_sex", by_sex, names),
         _among("by_percentile", by_percentile, names),
     )
-    _require_count("max_variables", max_variables, 1, 30)
     if len(rules.include) > rules.max_variables:
         raise DataError(f"include lists more than {rules.max_variables}: raise max_variables.")
     stated = [
@@ -119,7 +122,7 @@ def build_score(
     sex_column = str(find_column(frame, sex).name) if uses_sex else None
     needed = [] if impute else [*names, *filter(None, [sex_column])]
     outcomes = read_outcomes(formula, frame, horizons, causes, keep=needed)
-    if (events := outcomes.counts()["events"].iloc[-1]) < FEWEST_EVENTS:
+    if (events := outcomes.counts()["cases"].iloc[-1]) < FEWEST_EVENTS:
         raise DataError(
             f"A score needs at least {FEWEST_EVENTS} events by the last horizon, and there are "
             f"{events}. {outcomes.sample.describe()}"
@@ -152,7 +155,7 @@ def build_score(
         columns=["variable", "condition", "points"],
     ).assign(patients=[patients.meets(one).mean() for one in items])
     return BuiltScore(
-        score=replace(score, risk_table=risks).worded(event, time_unit),
+        score=replace(score, risk_table=risks).worded(event_label, time_unit),
         formula=formula,
         method=method,
         sample=outcomes.sample,
@@ -167,11 +170,6 @@ def build_score(
         cut_by=steps.cut_by if steps else {},
         evidence=gather_evidence(items, patients, rules.horizons),
     )
-
-
-def _require_count(name: str, value: Any, least: int, most: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
-        raise DataError(f"{name} is {value!r}: give a whole number from {least} to {most:,}.")
 
 
 def _among(option: str, wanted: Sequence[str], names: list[str]) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from outlive.savable import savable
 from outlive.scores.bootstrap import Bootstrap, corrected
 from outlive.scores.definition import PointScore
 from outlive.scores.evidence import CutoffEvidence
-from outlive.scores.measures import MEASURES, discrimination
+from outlive.scores.measures import MEASURES, discrimination, row_counts
 from outlive.scores.outcomes import Outcomes
 from outlive.scores.risk import LEVEL, pooled
 from outlive.scores.units import is_laboratory_value
@@ -72,13 +72,13 @@ class BuiltScore(Result):
         """`performance`."""
         return self.performance
 
-    def predict_risk(self, data: DataSource, times: Any = None, **reading: Any) -> pd.DataFrame:
+    def predict_risk(self, new: DataSource, times: Any = None, **reading: Any) -> pd.DataFrame:
         """The score's `predict_risk`."""
-        return self.score.predict_risk(data, times, **reading)
+        return self.score.predict_risk(new, times, **reading)
 
-    def predict_survival(self, data: DataSource, times: Any = None, **reading: Any) -> pd.DataFrame:
+    def predict_survival(self, new: DataSource, times: Any = None, **reading: Any) -> pd.DataFrame:
         """The score's `predict_survival`."""
-        return self.score.predict_survival(data, times, **reading)
+        return self.score.predict_survival(new, times, **reading)
 
     def validate(self, data: DataSource, outcome: str | None = None, **options: Any) -> Validation:
         """Judge the frozen score and risk table on another cohort, by `validate_score`."""
@@ -98,7 +98,7 @@ class BuiltScore(Result):
 
     def cautions(self) -> list[Caution]:
         """What should temper trust in the score."""
-        texts, events, sample = [], self.performance["events"].iloc[-1], self.sample
+        texts, events, sample = [], self.performance["cases"].iloc[-1], self.sample
         if not self.repeats:
             texts.append("With no bootstrap, the figures and the card's risks flatter the score.")
         elif not self.performance["c_lower"].max() > 0.5:
@@ -147,7 +147,7 @@ class BuiltScore(Result):
             headings |= {f"{key}_apparent": "apparent", f"{key}_out_of_bag": "out of bag"}
             shown = list(headings) if self.repeats else [f"{key}_apparent"]
             formats = dict.fromkeys(shown, ".3f") | {"horizon": "g"}
-            frame = self.performance[["events", *shown]]
+            frame, headings["cases"] = self.performance[["cases", *shown]], "events"
             blocks.append(
                 Table(frame, f"{name} by horizon", note * (self.repeats > 0), formats, headings)
             )
@@ -183,7 +183,7 @@ class BuiltScore(Result):
 
     def headline(self) -> dict[str, Any]:
         return {
-            "n": self.n,
+            **row_counts(self.sample),
             "method": self.method,
             **self.score.headline(),
             "performance": self.performance.reset_index(),

@@ -16,9 +16,10 @@ from outlive.data.columns import (
 )
 from outlive.data.expression import as_name
 from outlive.data.formula import right_side, split
+from outlive.data.functions import FACTOR_FUNCTIONS
 from outlive.data.outcome import LeftSide
 from outlive.errors import DataError
-from outlive.models.imputation import CYCLES, Imputer
+from outlive.models.imputation import Imputer
 from outlive.numerics.arrays import IntArray
 from outlive.scores.item import SEX_NAMES, YES_NO, Variable, level_name
 from outlive.scores.outcomes import Causes, Outcomes
@@ -27,7 +28,8 @@ from outlive.scores.search.problem import Patients
 
 MOST_CANDIDATES = 300
 
-_FACTORS = ("C", "factor", "as.factor", "relevel")
+# Imputing takes most of a bootstrap repeat's time, and only the mean over repeats is used.
+_QUICK_CYCLES = 5
 # Functions that only change the shape of a variable's effect, which the cut-offs find anyway.
 _SHAPES = ("log", "log1p", "log2", "log10", "sqrt", "scale", "center", "poly", "bs", "ns", "cr")
 
@@ -44,7 +46,7 @@ def candidate_columns(formula: str, frame: pd.DataFrame) -> dict[str, bool]:
         expression = piece.expression
         function = expression.function
         bare = expression.variables == [piece.name]
-        if len(expression.variables) != 1 or not (bare or function in _FACTORS + _SHAPES):
+        if len(expression.variables) != 1 or not (bare or function in FACTOR_FUNCTIONS + _SHAPES):
             raise DataError(
                 f"A score's items are on recorded values, and '{piece.name}' is not one. Add it to "
                 "the table as a column, or fix a variable's cut-off with cutoffs=."
@@ -52,7 +54,7 @@ def candidate_columns(formula: str, frame: pd.DataFrame) -> dict[str, bool]:
         name = find_column(frame, expression.variables[0]).name
         if name in taken:
             raise DataError(f"'{name}' is part of the outcome, so it cannot be a candidate.")
-        columns[str(name)] = columns.get(str(name), False) or function in _FACTORS
+        columns[str(name)] = columns.get(str(name), False) or function in FACTOR_FUNCTIONS
     if not 0 < len(columns) <= MOST_CANDIDATES:
         raise DataError(f"List from 1 to {MOST_CANDIDATES} candidate variables after the ~.")
     return columns
@@ -125,14 +127,18 @@ class Derivation:
         rows: IntArray,
         rng: np.random.Generator,
         copies: int | None = None,
-        cycles: int = CYCLES,
+        *,
+        quick: bool = False,
     ) -> Patients:
-        """These rows, imputed from each other alone."""
+        """These rows, imputed from each other alone. `quick` copies come from one short chain."""
         copies = copies or self.imputations
         patients = self.recorded.take(np.tile(rows, copies), copies)
         if self.imputer is None:
             return patients
-        donors = [self.imputer.donors(rng, rows, cycles) for _ in range(copies)]
+        if quick:
+            donors = self.imputer.successive(rng, rows, _QUICK_CYCLES, copies)
+        else:
+            donors = [self.imputer.donors(rng, rows) for _ in range(copies)]
 
         def filled(one: Variable) -> Variable:
             source = np.concatenate([draw.get(one.name, rows) for draw in donors])

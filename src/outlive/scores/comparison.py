@@ -15,10 +15,12 @@ from outlive.numerics.arrays import row_dot
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.scores.measures import MEASURES, discrimination, interval_columns, spans
+from outlive.scores.measures import MEASURES, discrimination, interval_columns, row_counts, spans
 from outlive.scores.outcomes import Causes, cut_likelihood, slope
 from outlive.scores.risk import LEVEL
 from outlive.scores.rivals import Models, by_name, read_rivals
+
+_COLUMNS = "Columns are horizons."
 
 
 @savable
@@ -52,7 +54,8 @@ class ScoreComparison(Result):
         return self.measures
 
     def headline(self) -> dict[str, Any]:
-        return {"n": self.n, "reference": self.reference, "measures": self.measures.reset_index()}
+        figures = {"reference": self.reference, "measures": self.measures.reset_index()}
+        return row_counts(self.sample) | figures
 
     def summary(self) -> list[Block]:
         basis = (
@@ -67,18 +70,24 @@ class ScoreComparison(Result):
         ]
         if self.external:
             slopes = self._wide(spans(self.measures, "calibration_slope", ".2f"))
-            blocks.append(
-                Table(slopes, "Calibration slope of each model", f"{LEVEL:.0%} intervals.")
+            note = (
+                f"{_COLUMNS} {LEVEL:.0%} intervals. The slope is that of each model's own Cox fit, "
+                "so it differs from the slope of a card, whose risks are shrunk."
             )
+            blocks.append(Table(slopes, "Calibration slope of each model", note))
         else:
             aic = self.measures["aic"].map("{:.1f}".format)
             ratios = self.measures["aic_ratio"].map("{:.4f}".format)
             blocks.append(
-                Table(self._with_ratios(aic, ratios), "AIC of each model", "Lower is better.")
+                Table(
+                    self._with_ratios(aic, ratios),
+                    "AIC of each model",
+                    f"{_COLUMNS} Lower is better.",
+                )
             )
         for key, name in MEASURES.items():
             values, ratios = spans(self.measures, key), spans(self.measures, f"{key}_ratio")
-            note = f"{LEVEL:.0%} intervals." + " AUC uses uncut times." * (key == "auc")
+            note = f"{_COLUMNS} {LEVEL:.0%} intervals." + " AUC uses uncut times." * (key == "auc")
             blocks.append(Table(self._with_ratios(values, ratios), f"{name} of each model", note))
         return blocks + self._differences()
 

@@ -142,24 +142,24 @@ class PointScore(Result):
         return parts.sum(axis=1, skipna=False).rename(self.name)
 
     def predict_risk(
-        self, data: DataSource, times: ArrayLike | None = None, **reading: Any
+        self, new: DataSource, times: ArrayLike | None = None, **reading: Any
     ) -> pd.DataFrame:
         """The card's risk, a row per patient and a column per horizon; missing where withheld.
 
         `times` picks among the horizons. Other arguments are those of `points`.
         """
         table = self.calibrated()
-        points, horizons = self.points(data, **reading), table.pick(times)
+        points, horizons = self.points(new, **reading), table.pick(times)
         risk = table.lookup(points.to_numpy(), horizons)
         return by_time(risk, points.index, horizons, table.label)
 
     def predict_survival(
-        self, data: DataSource, times: ArrayLike | None = None, **reading: Any
+        self, new: DataSource, times: ArrayLike | None = None, **reading: Any
     ) -> pd.DataFrame:
         """One minus `predict_risk`, which is no survival if the score has competing causes."""
         if self.calibrated().cause is not None:
             raise DataError(f"{self.name} gives the incidence of one cause: use predict_risk.")
-        survival = 1 - self.predict_risk(data, times, **reading)
+        survival = 1 - self.predict_risk(new, times, **reading)
         survival.attrs["label"] = "Survival"
         return survival
 
@@ -170,7 +170,7 @@ class PointScore(Result):
         horizons: ArrayLike,
         *,
         causes: Causes = None,
-        event: str = "",
+        event_label: str = "",
         time_unit: str = "",
         **reading: Any,
     ) -> "PointScore":
@@ -181,7 +181,7 @@ class PointScore(Result):
             data: A DataFrame or a path.
             horizons: The times at which risks are wanted.
             causes: Competing causes, with the one whose risk is wanted first.
-            event: What the card calls the event, such as "death".
+            event_label: What the card calls the event, such as "death".
             time_unit: What the card calls the unit of time, such as "days".
             **reading: `units`, `columns` and `codes`, as for `points`.
         """
@@ -192,12 +192,12 @@ class PointScore(Result):
         table = fit_risk(
             [earned.to_numpy()[outcomes.rows].sum(axis=1)], outcomes, self.totals, basis
         )
-        return replace(self, risk_table=table).worded(event, time_unit)
+        return replace(self, risk_table=table).worded(event_label, time_unit)
 
-    def worded(self, event: str = "", time_unit: str = "") -> "PointScore":
+    def worded(self, event_label: str = "", time_unit: str = "") -> "PointScore":
         """The same score, with the words that its risk table uses for the event and for time."""
         table = self.calibrated()
-        event, time_unit = event or table.event, time_unit or table.time_unit
+        event, time_unit = event_label or table.event, time_unit or table.time_unit
         return replace(self, risk_table=replace(table, event=event, time_unit=time_unit))
 
     def calibrated(self) -> RiskByPoints:

@@ -41,7 +41,7 @@ class Outcomes:
         """By horizon, how many have had the event and how many are known not to have."""
         states = [self.follow_up.at(horizon) for horizon in self.horizons]
         counts = [(state.is_case.sum(), state.is_control.sum()) for state in states]
-        return pd.DataFrame(counts, pd.Index(self.horizons, name="horizon"), ["events", "controls"])
+        return pd.DataFrame(counts, pd.Index(self.horizons, name="horizon"), ["cases", "controls"])
 
 
 def read_outcomes(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from outlive.data.columns import find_column
+from outlive.data.columns import find_column, quoted
 from outlive.data.design import Design, learn
 from outlive.data.formula import RightSide, right_side, split
 from outlive.data.outcome import LeftSide
@@ -60,6 +60,8 @@ def read_rivals(
     designs: Mapping[str, Design] | None = None,
 ) -> Rivals:
     """Keep the patients for whom every model is known. Given `designs` are not learned again."""
+    if unknown := reading.keys() - {"units", "columns", "codes"}:
+        raise TypeError(f"Unexpected keyword argument {quoted(sorted(unknown))}.")
     frame = as_frame(data, numbered=True)
     taken = {find_column(frame, v).name for v in LeftSide.parse(outcome_text(outcome)).variables}
     others = [str(column) for column in frame.columns if column not in taken]

@@ -11,12 +11,12 @@ from outlive.data.cohort import Sample
 from outlive.data.read import DataSource
 from outlive.errors import DataError
 from outlive.numerics.arrays import BoolArray, FloatArray, row_slices
-from outlive.numerics.inference import normal_quantile
+from outlive.numerics.inference import check_count, normal_quantile
 from outlive.numerics.parallel import parallel_map
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.scores.measures import spans
+from outlive.scores.measures import row_counts, spans
 from outlive.scores.outcomes import Causes
 from outlive.scores.risk import LEVEL
 from outlive.scores.rivals import Models, Rivals, by_name, read_rivals
@@ -52,7 +52,7 @@ class SvmCheck(Result):
         return self.measures
 
     def headline(self) -> dict[str, Any]:
-        return {"n": self.sample.n, "measures": self.measures.reset_index()}
+        return row_counts(self.sample) | {"measures": self.measures.reset_index()}
 
     def summary(self) -> list[Block]:
         table = self.measures
@@ -123,6 +123,7 @@ def svm_check(
     """
     if not (0 < gamma < np.inf and 0 < C < np.inf):
         raise DataError(f"gamma and C must be positive numbers, not {gamma} and {C}.")
+    check_count(seed, "seed", 0)
     rivals = read_rivals(outcome, data, by_name(models), horizons, causes, reading)
     follow_up, times = rivals.outcomes.follow_up, rivals.outcomes.horizons
     # Even steps through the patients, grouped by outcome, give each part its share of early events.

@@ -21,7 +21,7 @@ from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.scores.definition import PointScore
-from outlive.scores.measures import MEASURES, discrimination, interval_columns, spans
+from outlive.scores.measures import MEASURES, discrimination, interval_columns, row_counts, spans
 from outlive.scores.outcomes import Causes, Outcomes, read_outcomes
 from outlive.scores.risk import LEVEL, fit_risk
 
@@ -72,17 +72,20 @@ class Validation(Result):
 
     def finding(self) -> str:
         """The result in a sentence."""
-        c = spans(self.performance, "c")
+        last = self.performance.iloc[-1]
         who = "patients, not all new to it," if self.own_patients else "validation patients"
-        return f"On {self.n:,} {who} its C up to time {c.index[-1]:g} is {c.iloc[-1]}."
+        return (
+            f"On {self.n:,} {who} its C up to time {last.name:g} is "
+            f"{last['c']:.3f} ({last['c_lower']:.3f} to {last['c_upper']:.3f})."
+        )
 
     def headline(self) -> dict[str, Any]:
-        return {"n": self.n, "performance": self.performance.reset_index()}
+        return row_counts(self.sample) | {"performance": self.performance.reset_index()}
 
     def summary(self) -> list[Block]:
         table, level = self.performance, f"{LEVEL:.0%} intervals."
-        ranking = table[["events"]].assign(
-            **{name: spans(table, k) for k, name in MEASURES.items()}
+        ranking = pd.DataFrame(
+            {"events": table["cases"]} | {name: spans(table, k) for k, name in MEASURES.items()}
         )
         frozen = "items and risk table were" if self.score.risk_table else "items were"
         blocks: list[Block] = [
@@ -169,7 +172,7 @@ def validate_score(
         arguments = (follow_up.time[given], status[given], risk[given], horizon)
         calibrations.append(calibration(*arguments, cause=cause))
         decisions.append(
-            decision_curve(*arguments[:2], {"score": risk[given]}, horizon, cause=cause)
+            decision_curve(*arguments[:2], {"Score": risk[given]}, horizon, cause=cause)
         )
         row["brier"] = brier_value(follow_up.subset(given), risk[given], horizon)
         for key, (value, lower, upper) in calibrations[-1].measures.drop("ici").iterrows():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from outlive.errors import DataError
+from outlive.numerics.inference import check_count
 from outlive.workflow.simulate import simulate
 from outlive.workflow.stated import StatedModel
 
@@ -37,8 +37,8 @@ def simulated_heart_failure(n: int = 497, seed: int = 0) -> pd.DataFrame:
     The covariates are independent, with the frequencies of a heart failure cohort from Jimma,
     Ethiopia. Times are log-normal with that study's effects; sex and alcohol have none.
     """
-    if n < 1:
-        raise DataError(f"n is {n}: give a number of patients, 1 or more.")
+    check_count(n, "n", 1)
+    check_count(seed, "seed", 0)
     rng, columns, effect = np.random.default_rng([seed, 1]), {}, np.zeros(n)
     for name, levels in _LEVELS.items():
         counts, effects = np.array(list(levels.values())).T

@@ -11,6 +11,7 @@ from outlive.data.outcome import LeftSide
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.inference import check_count
 from outlive.numerics.roots import invert_positive
 from outlive.results.fit import Fit
 from outlive.workflow.stated import StatedModel
@@ -42,6 +43,8 @@ def simulate(
     """
     if not isinstance(model, Fit | StatedModel):
         raise DataError(f"Give a fitted model or an ol.StatedModel, not {type(model).__name__}.")
+    if not isinstance(seed, np.random.SeedSequence):
+        check_count(seed, "seed", 0)
     rng = np.random.default_rng(seed)
     frame = _covariates(model, data, n, rng)
     if hasattr(model, "simulate"):
@@ -109,8 +112,8 @@ def _losses(
     event_time: FloatArray, end: float, share: float, rng: np.random.Generator
 ) -> FloatArray:
     """Exponential times, at the rate that loses this share of patients on average."""
-    if share == 0:
-        return np.full(len(event_time), np.inf)
     exposed = np.quantile(np.minimum(event_time, end), np.arange(0.001, 1, 0.002), method="nearest")
+    if share <= np.isinf(exposed).mean():  # Any rate loses all who never have the event.
+        return np.full(len(event_time), np.inf)
     rate = invert_positive(lambda rate: -np.expm1(-rate * exposed).mean(), np.array([share]))[0]
     return rng.exponential(1 / rate, len(event_time))

@@ -1,7 +1,7 @@
 """Draw, refit and count: bias, coverage, test size or power, and failures."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 
 from outlive.data.read import DataSource, as_frame
 from outlive.errors import DataError
+from outlive.numerics.inference import check_count, check_share
 from outlive.numerics.parallel import Failure, attempt, parallel_map
 from outlive.results.fit import Fit
 from outlive.results.result import Result
@@ -63,8 +64,8 @@ class SimulationStudy(Result):
     def summary(self) -> list[Block]:
         shares = [a + b for a in ("coverage", "rejection", "failure") for b in ("", "_mcse")]
         note = (
-            f"{self.repeats:,} repeats at each size; {self.level:.0%} intervals and "
-            f"{1 - self.level:.0%} tests; mcse is the Monte Carlo standard error."
+            f"{self.repeats:,} repeats at each size; {self.level * 100:g}% intervals and "
+            f"{100 - self.level * 100:g}% tests; mcse is the Monte Carlo standard error."
         )
         reasons = Counter(self.failures["reason"]).most_common()
         return [
@@ -73,6 +74,18 @@ class SimulationStudy(Result):
                 Caution(text=f"{count:,} of the repeats gave no fit: {why}")
                 for why, count in reasons
             ),
+            *self._gaps(),
+        ]
+
+    def _gaps(self) -> list[Caution]:
+        """A fit may lack a figure that other repeats have, such as an error on a boundary."""
+        empty = self.records.set_index("term")[_RECORDED[1:]].isna()
+        gaps = (empty & ~empty.groupby("term").transform("all")).any(axis=1).groupby("term").sum()
+        return [
+            Caution(
+                text=f"In {count:,} of the fits, '{term}' lacks a figure and is left out of its mean."
+            )
+            for term, count in gaps[gaps > 0].items()
         ]
 
 
@@ -100,14 +113,17 @@ def simulation_study(
         truth: True values by term. The model's own are the default.
         repeats: At each size. One that fails is counted, and its reason is shown.
     """
-    if repeats < 2:
-        raise DataError(f"repeats is {repeats}: give 2 or more, such as 1000.")
+    check_count(repeats, "repeats", 2)
+    check_count(seed, "seed", 0)
+    check_share(level, "level", 0.95)
     draw, known = model, dict(truth or {})
     if isinstance(model, Fit | StatedModel):
         frame = None if data is None else as_frame(data)
         draw = partial(_draw, model, frame, censoring, follow_up)
         known = _true_values(model) | known
-    sizes = list(n) if isinstance(n, Sequence | np.ndarray) else [n]
+    sizes = list(dict.fromkeys(n)) if isinstance(n, Iterable) else [n]
+    if not sizes:
+        raise DataError("n is empty: give one size or several, such as [100, 200].")
     plan = [(size, repeat) for size in sizes for repeat in range(repeats)]
     shared = draw, fit, level, seed
     outcomes = parallel_map(

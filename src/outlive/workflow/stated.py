@@ -12,6 +12,7 @@ from outlive.errors import DataError
 from outlive.families.baseline import Baseline
 from outlive.families.registry import choose, get_baseline, get_law
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.inference import check_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +46,7 @@ class StatedModel:
             object.__setattr__(self, "binary", (self.binary,))
         if unknown := [name for name in self.binary if name not in self.coef]:
             raise DataError(f"binary names {quoted(unknown)}, which coef does not.")
-        if not isinstance(self.cluster_size, int | np.integer) or self.cluster_size < 1:
-            raise DataError(f"cluster_size is {self.cluster_size}: give a whole number, 1 or more.")
+        check_count(self.cluster_size, "cluster_size", 1)
         self._working()
 
     @property

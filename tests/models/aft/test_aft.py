@@ -143,3 +143,18 @@ def test_a_peak_beside_the_plateau_of_delayed_entry_is_found():
 def test_the_plateau_is_not_blamed_on_a_covariate():
     with pytest.raises(ol.ConvergenceError, match="before patients' entry"):
         ol.aft(*entering_late(122), "loglogistic")
+
+
+def test_few_clusters_bring_a_caution():
+    kidney, formula = ol.datasets.load("kidney"), "Surv(time, status) ~ age"
+    assert "only 4 clusters" in str(ol.aft(formula, kidney, cluster="disease"))
+    assert not ol.aft(formula, kidney, cluster="id").cautions
+
+
+def test_rows_in_many_runs_fit_and_predict_as_weighted_rows_in_one():
+    kidney, formula = ol.datasets.load("kidney"), "Surv(time, status) ~ age + strata(sex)"
+    copies = pd.concat([kidney] * 150, ignore_index=True)
+    many, few = ol.aft(formula, copies), ol.aft(formula, kidney, weights=np.full(76, 150))
+    np.testing.assert_allclose(many.parameter_covariance, few.parameter_covariance, rtol=1e-6)
+    found = many.survival_curves(copies, [30, 90, 200]).lower[-76:]
+    np.testing.assert_allclose(found, few.survival_curves(kidney, [30, 90, 200]).lower, rtol=1e-7)

@@ -224,7 +224,8 @@ class AftFit(LikelihoodFit):
         if self.family != "exponential":
             rows |= dict(zip(names, map(list, zip(scales, scales * self._log_scale_se))))
         frame = pd.DataFrame(rows, ["estimate", "se"]).T.rename_axis("parameter")
-        return Table(frame, "Distribution of log time", "log T = Intercept + x coef + scale × W.")
+        note = "log T = Intercept + x coef + scale × W."
+        return Table(frame, "Distribution of log time", note, identifying=self.strata_are_ids)
 
     @property
     def _log_scale_se(self) -> FloatArray:
