@@ -30,26 +30,26 @@ def test_density_and_random_effects_match_the_full_covariance_matrix(q):
         total = z[own] @ between @ z[own].T + np.exp(2 * variance[-1]) * np.eye(own.sum())
         gain, residual = between @ z[own].T @ np.linalg.inv(total), y[own] - x[own] @ beta[1]
         assert_allclose(
-            density.log_density[subject, 1], multivariate_normal.logpdf(residual, cov=total)
+            density.log_density[1, subject], multivariate_normal.logpdf(residual, cov=total)
         )
-        assert_allclose(density.random_effects[subject, 1], gain @ residual)
-        assert_allclose(density.random_covariance[subject], between - gain @ z[own] @ between)
-    assert_allclose(density.log_density[2], 0)
-    assert_allclose(density.random_covariance[2], between)
+        assert_allclose(density.random_effects[1, :, subject], gain @ residual)
+        assert_allclose(density.random_covariance[..., subject], between - gain @ z[own] @ between)
+    assert_allclose(density.log_density[:, 2], 0)
+    assert_allclose(density.random_covariance[..., 2], between)
 
 
 @pytest.mark.parametrize("q", [1, 2, 3])
 def test_derivatives_match_finite_differences(q):
     x, z, y, owner, beta, variance = problem(q)
     products = CrossProducts.of(x, z, y, owner, 6)
-    weights = np.random.default_rng(0).random((6, 2))
+    weights = np.random.default_rng(0).random((2, 6))
 
     def at(theta):
         return MarkerDensity(products, theta[:6].reshape(2, 3), theta[6:])
 
     def gradient(theta):
-        by_beta = np.einsum("ng,ngp->gp", weights, at(theta).beta_score)
-        return np.append(by_beta, np.einsum("ng,ngv->v", weights, at(theta).variance_score))
+        by_beta = np.einsum("gn,gpn->gp", weights, at(theta).beta_score)
+        return np.append(by_beta, np.einsum("gn,gvn->v", weights, at(theta).variance_score))
 
     theta = np.append(beta, variance)
     slopes = jacobian(lambda theta: (weights * at(theta).log_density).sum(), theta)

@@ -1,11 +1,14 @@
 """Dynamic predictions from the shared model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import outlive as ol
 from benchmarks.joint_cohort import MODEL, joint_cohort
+from outlive.numerics.differences import jacobian
 from tests.models.joint.dense_grid import DenseGrid, time_nodes
 
 
@@ -72,9 +75,55 @@ def test_intervals_match_draws_of_the_parameters(fit, data):
     curves = fit.risk_curves(history, 1, [2], cause=1, level=0.8)
     rng = np.random.default_rng(0)
     draws = rng.multivariate_normal(fit.parameters, fit.parameter_covariance, 300)
-    risks = [fit._incidence(theta, history, 1, np.array([3.0]))[:, 0, 0] for theta in draws]
+    risks = [replace(fit, parameters=theta).predict_risk(history, 1, 2, cause=1) for theta in draws]
     widths = np.diff(np.quantile(risks, [0.1, 0.9], axis=0), axis=0)[0]
     np.testing.assert_allclose((curves.upper - curves.lower)[2], widths, rtol=0.2)
+
+
+def delta_se(fit, predict):
+    slopes = jacobian(lambda theta: predict(replace(fit, parameters=theta)), fit.parameters)
+    return np.sqrt(np.einsum("i...,ij,j...->...", slopes, fit.parameter_covariance, slopes))
+
+
+@pytest.mark.parametrize("landmark", [0, 1.5])
+def test_intervals_match_finite_differences(fit, data, landmark):
+    history, ends = fit.layout.history(data.query("id < 4"), landmark), [2.0, 4.0, 3.0]
+    known = replace(fit, parameter_covariance=0 * fit.parameter_covariance)
+
+    def log_hazards(model, limit="estimate"):
+        risk = model.risk_curves(history, landmark, ends, cause=2)
+        free = model.survival_curves(history, ends, landmark=landmark)
+        other = {"upper": "lower"}.get(limit, limit)
+        return np.log(-np.log([1 - getattr(risk, limit), getattr(free, other)]))
+
+    widths = (log_hazards(fit, "upper") - log_hazards(fit)) / 1.959964
+    np.testing.assert_allclose(widths, delta_se(fit, log_hazards), rtol=1e-4)
+    total, own = (each.marker_curves(history, landmark, ends) for each in (fit, known))
+    added = ((total.upper - total.estimate) ** 2 - (own.upper - own.estimate) ** 2) / 1.959964**2
+    se = delta_se(fit, lambda model: model.predict_marker(history, landmark, ends).to_numpy())
+    np.testing.assert_allclose(added, se**2, rtol=1e-4)
+
+
+def test_a_patient_has_the_same_interval_alone_and_in_any_block(fit, data, monkeypatch):
+    monkeypatch.setattr(type(fit), "_BLOCK", 7)
+    whole = fit.risk_curves(data.query("id < 20"), 1, [1, 2], cause=1).table()
+    alone = fit.risk_curves(data.query("id == 16"), 1, [1, 2], cause=1).table()
+    np.testing.assert_allclose(alone, whole.loc[16], rtol=1e-9)
+
+
+def test_epoce_is_near_that_of_leaving_each_subject_out():
+    data = joint_cohort(150, late=True, seed=2)
+    model = MODEL | {"event": "Surv(entry, time, event) ~ arm + age", "random": "~ 1"}
+    fit = ol.joint_shared(data=data, **model)
+    visits, row = fit.visits, fit.epoce(2).iloc[0]
+    followed, everyone = np.flatnonzero(visits.at_risk(2)), np.arange(visits.n)
+    left_out = [
+        fit.refit(visits.take(np.delete(everyone, k))).log_predictive(visits.take(k[None]), 2)
+        for k in followed
+    ]
+    assert row["at_risk"] == len(followed)
+    assert row["mpol"] == pytest.approx(-fit.log_predictive(visits.take(followed), 2).mean())
+    assert row["cvpol"] - row["mpol"] == pytest.approx(-np.mean(left_out) - row["mpol"], rel=0.25)
 
 
 def test_marker_intervals_cover_new_readings_once_their_error_is_added(fit):

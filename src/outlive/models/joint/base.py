@@ -13,6 +13,7 @@ from outlive.data.design import Design
 from outlive.data.read import DataSource
 from outlive.data.visits import History, Visits, read_visits
 from outlive.errors import DataError
+from outlive.models.joint.epoce import epoce_table, since_landmark
 from outlive.models.joint.marker_fit import MarkerFit, estimates_table, marker_fields
 from outlive.models.joint.naming import effect_parts, term_columns
 from outlive.models.joint.simulate import Drawn, simulate_cohort
@@ -29,7 +30,6 @@ Patients = DataSource | History
 
 _Limits = tuple[FloatArray, FloatArray, FloatArray]
 _FAR = 5  # A landmark this many times as late as the last follow-up is in another unit.
-_STEP = 0.01  # Of a standard error, for the delta method's differences.
 
 
 @savable
@@ -42,6 +42,8 @@ class JointFit(MarkerFit):
     """
 
     ratio: ClassVar[str | None] = None
+    _BLOCK: ClassVar[int]
+    """Subjects to predict at once, so that the work stays in the processor's cache."""
 
     causes: tuple[str, ...]
     follow_up: float
@@ -70,7 +72,7 @@ class JointFit(MarkerFit):
         """
         history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         ends = np.array([start + _one_time(window, "window")])
-        risk = self._risk(self.parameters, history, start, ends, self.cause_columns(cause))
+        (risk,) = self._risk(history, start, ends, self.cause_columns(cause))
         return pd.Series(risk[:, 0], history.ids, name="risk")
 
     def predict_by_landmark(
@@ -102,8 +104,8 @@ class JointFit(MarkerFit):
         """`predict_risk` with intervals, in a column for each window."""
         history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         spans, columns = check_times(windows, "windows"), self.cause_columns(cause)
-        limits = self._free_of(history, start, start + spans, columns, level)
-        return self._as_risk(limits, history.ids, spans, cause, level)
+        risk, se = self._risk(history, start, start + spans, columns, with_se=True)
+        return self._as_risk(event_free(risk, se, level), history.ids, spans, cause, level)
 
     def predict_survival(
         self,
@@ -119,7 +121,7 @@ class JointFit(MarkerFit):
         """
         history, start = self._history(new, landmark, subjects)
         ends = _from_landmark(times, start)
-        risk = self._risk(self.parameters, history, start, ends, slice(None))
+        (risk,) = self._risk(history, start, ends, slice(None))
         return by_time(1 - risk, history.ids, ends, self._survival_label)
 
     def survival_curves(
@@ -134,7 +136,8 @@ class JointFit(MarkerFit):
         """`predict_survival` with intervals."""
         history, start = self._history(new, landmark, subjects)
         ends = _from_landmark(times, start)
-        limits = self._free_of(history, start, ends, slice(None), level)
+        risk, se = self._risk(history, start, ends, slice(None), with_se=True)
+        limits = event_free(risk, se, level)
         return Curves.from_arrays(limits, history.ids, ends, self._survival_label, level)
 
     def predict_marker(
@@ -148,7 +151,7 @@ class JointFit(MarkerFit):
         """The marker's expected level at `times` on the event's clock: a row per subject."""
         history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         when = check_times(times)
-        mean, _ = self._trajectory(self.parameters, history, start, *history.designs_at(when))
+        mean, _ = self._by_block(lambda part: self._trajectory(part, start, when, False), history)
         return by_time(mean, history.ids, when, self.layout.marker_name)
 
     def marker_curves(
@@ -163,10 +166,8 @@ class JointFit(MarkerFit):
         """`predict_marker` with intervals for the true level, to which a reading adds an error."""
         history, start = self._history(visits, _one_time(landmark, "landmark"), subjects)
         when = check_times(times)
-        x, z = history.designs_at(when)
-        mean, variance = self._trajectory(self.parameters, history, start, x, z)
-        se = self._delta_se(lambda theta: self._trajectory(theta, history, start, x, z)[0])
-        margin = normal_quantile(level) * np.sqrt(variance + se**2)
+        mean, sd = self._by_block(lambda part: self._trajectory(part, start, when, True), history)
+        margin = normal_quantile(level) * sd
         limits = (mean, mean - margin, mean + margin)
         return Curves.from_arrays(limits, history.ids, when, self.layout.marker_name, level)
 
@@ -201,7 +202,16 @@ class JointFit(MarkerFit):
 
         Every subject of `visits` must be at risk at the landmark.
         """
-        return self._log_predictive(self.parameters, visits, landmark)
+        return since_landmark(self._contributions, visits, landmark, False)[0]
+
+    def epoce(self, landmarks: ArrayLike) -> pd.DataFrame:
+        """The expected prognostic observed cross-entropy at each landmark; lower is better.
+
+        `mpol` is the mean of minus the log density of the outcome among those at risk, and `cvpol`
+        adds the approximate leave-one-out correction of Commenges and others (2012).
+        """
+        visits, times = from_rows(self.visits, "EPOCE"), check_times(landmarks, "landmarks")
+        return epoce_table(self._contributions, visits, self.parameter_covariance, times)
 
     @abstractmethod
     def refit(self, visits: Visits, seed: int = 0) -> "JointFit":
@@ -210,6 +220,10 @@ class JointFit(MarkerFit):
     def refit_imputed(self, visits: Visits) -> "JointFit":
         """The same model on another imputed table, ready to be pooled with this fit."""
         return self.refit(visits)
+
+    @abstractmethod
+    def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """What multiplies the hazard. `lower` and `upper` bound the ratio."""
 
     def effect_parts(self) -> dict[str, tuple[Design, list[str]]]:
         """For `ol.contrast`: each formula's design, with the name in `coef` of each column."""
@@ -224,30 +238,26 @@ class JointFit(MarkerFit):
 
     @abstractmethod
     def _incidence(
-        self, parameters: FloatArray, history: History, landmark: float, times: FloatArray
+        self, history: History, landmark: float, times: FloatArray, causes: slice, with_se: bool
     ) -> FloatArray:
-        """Cumulative incidence from the landmark, by subject, ascending time and cause."""
+        """The chance of these `causes` by subject and ascending time; under it, if asked, its se."""
 
     @abstractmethod
     def _trajectory(
-        self,
-        parameters: FloatArray,
-        history: History,
-        landmark: float,
-        x: FloatArray,
-        z: FloatArray,
-    ) -> tuple[FloatArray, FloatArray]:
-        """The mean and variance of the marker's true level, by subject and time."""
+        self, history: History, landmark: float, times: FloatArray, with_se: bool
+    ) -> FloatArray:
+        """The mean of the marker's true level by subject and time; under it, its sd.
+
+        The sd takes the parameters as known, unless `with_se`.
+        """
 
     @abstractmethod
     def _expected_events(self, visits: Visits) -> FloatArray:
         """The posterior mean of the cumulative hazard from entry, by subject and cause."""
 
     @abstractmethod
-    def _log_predictive(
-        self, parameters: FloatArray, visits: Visits, landmark: float
-    ) -> FloatArray:
-        """`log_predictive` at any parameters."""
+    def _contributions(self, visits: Visits, with_scores: bool) -> FloatArray:
+        """A column for each subject: their log-likelihood and then, if asked, its gradient."""
 
     @abstractmethod
     def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
@@ -281,32 +291,23 @@ class JointFit(MarkerFit):
             raise DataError(f"The causes compete: give cause= as one of {quoted(self.causes, 12)}.")
         return slice(place, place + 1)
 
+    def _by_block(self, predict: Callable[[History], FloatArray], history: History) -> FloatArray:
+        return np.concatenate([predict(part) for part in history.chunks(self._BLOCK)], axis=1)
+
     def _risk(
         self,
-        parameters: FloatArray,
         history: History,
         landmark: float,
         times: FloatArray,
-        columns: slice,
+        causes: slice,
+        with_se: bool = False,
     ) -> FloatArray:
         ascending, places = np.unique(times, return_inverse=True)
-        incidence = self._incidence(parameters, history, landmark, ascending)
-        return np.minimum(incidence[:, places, columns].sum(axis=2), 1)
-
-    def _free_of(
-        self, history: History, landmark: float, times: FloatArray, columns: slice, level: float
-    ) -> _Limits:
-        return self._limits(
-            lambda theta: self._risk(theta, history, landmark, times, columns), level
+        layers = self._by_block(
+            lambda part: self._incidence(part, landmark, ascending, causes, with_se), history
         )
-
-    def _limits(self, risk: Callable[[FloatArray], FloatArray], level: float) -> _Limits:
-        """One minus a risk, which is a function of the parameters, with log-log limits."""
-
-        def hazard(parameters: FloatArray) -> FloatArray:
-            return -np.log1p(-np.minimum(risk(parameters), 1 - 1e-12))
-
-        return survival_limits(hazard(self.parameters), self._delta_se(hazard), level)
+        layers[0] = np.minimum(layers[0], 1)
+        return layers[..., places]
 
     def _as_risk(
         self, limits: _Limits, index: pd.Index, times: FloatArray, cause: Any, level: float
@@ -320,14 +321,11 @@ class JointFit(MarkerFit):
             raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
         return self.coef.index.isin(columns)
 
-    def _delta_se(self, function: Callable[[FloatArray], FloatArray]) -> FloatArray:
-        """Differences along independent directions, so that correlations cannot magnify errors."""
-        se = np.sqrt(self.parameter_covariance.diagonal())
-        scale = np.where(se > 0, se, 1)
-        values, vectors = np.linalg.eigh(self.parameter_covariance / scale / scale[:, None])
-        shifts = _STEP * (vectors * np.sqrt(np.maximum(values, 0))).T * se
-        gaps = (function(self.parameters + s) - function(self.parameters - s) for s in shifts)
-        return np.sqrt(sum(gap**2 for gap in gaps)) / (2 * _STEP)
+
+def event_free(risk: FloatArray, se: FloatArray, level: float) -> _Limits:
+    """One minus a risk, with log-log limits from the risk's standard error."""
+    risk = np.minimum(risk, 1 - 1e-12)
+    return survival_limits(-np.log1p(-risk), se / (1 - risk), level)
 
 
 def joint_fields(

@@ -7,6 +7,7 @@ is an ordinary point. An evaluation costs the same however many readings a subje
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +17,14 @@ from outlive.numerics.arrays import FloatArray, IntArray
 
 @dataclass(frozen=True, eq=False)
 class CrossProducts:
-    """Sums over each subject's readings; the first axis runs over subjects.
+    """Sums over each subject's readings; the last axis runs over subjects.
 
     The marker enters as its residual from the coefficients `origin`, so that nothing cancels.
     """
 
     count: FloatArray
     xx: FloatArray
-    zx: FloatArray
+    xz: FloatArray
     zz: FloatArray
     xy: FloatArray
     zy: FloatArray
@@ -45,33 +46,31 @@ class CrossProducts:
             scale = np.linalg.norm(x, axis=0)
             origin = np.linalg.lstsq(x / scale, y)[0] / scale
         columns = np.vstack([x.T, z.T, y - x @ origin])
-        sums = np.empty((n_subjects, len(columns), len(columns)))
-        for i, j in zip(*np.tril_indices(len(columns))):
-            sums[:, i, j] = sums[:, j, i] = np.bincount(owner, columns[i] * columns[j], n_subjects)
+        sums = np.empty((len(columns), len(columns), n_subjects))
+        for i, j in zip(*triangle(len(columns))):
+            sums[i, j] = sums[j, i] = np.bincount(owner, columns[i] * columns[j], n_subjects)
         xs, zs = slice(x.shape[1]), slice(x.shape[1], -1)
-        blocks = ((xs, xs), (zs, xs), (zs, zs), (xs, -1), (zs, -1), (-1, -1))
-        xx, zx, zz, xy, zy, yy = (sums[:, rows, across].copy() for rows, across in blocks)
+        blocks = ((xs, xs), (xs, zs), (zs, zs), (xs, -1), (zs, -1), (-1, -1))
+        xx, xz, zz, xy, zy, yy = (sums[block].copy() for block in blocks)
         count = np.bincount(owner, minlength=n_subjects).astype(float)
-        return cls(count, xx, zx, zz, xy, zy, yy, origin)
+        return cls(count, xx, xz, zz, xy, zy, yy, origin)
 
-    def take(self, subjects: slice | IntArray) -> "CrossProducts":
+    def take(self, subjects: IntArray) -> "CrossProducts":
         """The same for some of the subjects."""
-        parts = (self.count, self.xx, self.zx, self.zz, self.xy, self.zy, self.yy)
-        count, xx, zx, zz, xy, zy, yy = (part[subjects] for part in parts)
-        return CrossProducts(count, xx, zx, zz, xy, zy, yy, self.origin)
+        parts = (self.count, self.xx, self.xz, self.zz, self.xy, self.zy, self.yy)
+        count, xx, xz, zz, xy, zy, yy = (part.take(subjects, axis=-1) for part in parts)
+        return CrossProducts(count, xx, xz, zz, xy, zy, yy, self.origin)
 
     def residuals(self, beta: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """X'r, Z'r and r'r for r = y - Xβ, by subject and row of `beta`."""
+        """X'r, Z'r and r'r for r = y - Xβ, with a first axis for the rows of `beta`."""
         shift = beta - self.origin
-        xr = self.xy[:, None] - times_matrix(self.xx, shift.T).mT
-        zr = self.zy[:, None] - times_matrix(self.zx, shift.T).mT
-        rr = self.yy[:, None] - np.einsum("ngp,gp->ng", xr + self.xy[:, None], shift)
-        return xr, zr, rr
+        xr, zr = self.xy - _combined(shift, self.xx), self.zy - _combined(shift, self.xz)
+        return xr, zr, self.yy - shift @ self.xy - (shift[:, None] @ xr)[:, 0]
 
     def start(self) -> FloatArray:
         """Variance parameters that split the least-squares residual evenly between b and e."""
-        readings, q = self.count.sum(), self.zz.shape[1]
-        factor = np.linalg.cholesky(np.linalg.inv(self.zz.sum(axis=0) / readings) / q)
+        readings, q = self.count.sum(), len(self.zz)
+        factor = np.linalg.cholesky(np.linalg.inv(self.zz.sum(axis=2) / readings) / q)
         return np.append(factor[triangle(q)], np.log(self.yy.sum() / readings / 2) / 2)
 
 
@@ -86,23 +85,22 @@ class MarkerHessian(NamedTuple):
 class MarkerDensity:
     """The marker's marginal density under each row of `beta`, which is a class's coefficients.
 
-    Arrays run over subjects, then classes. A subject with no readings has a density of 1.
+    Arrays run over classes first and subjects last. A subject with no readings has a density of 1.
     """
 
     def __init__(self, products: CrossProducts, beta: FloatArray, variance: FloatArray) -> None:
         self._products = products
         self._factor, self._sigma2 = relative_factor(variance), np.exp(2 * variance[-1])
-        inner = sandwich(self._factor.T, products.zz) + np.eye(len(self._factor))
+        inner = sandwich(self._factor.T, products.zz) + np.eye(len(self._factor))[..., None]
         self._inverse, log_determinant = invert(inner)
         self._shrink = sandwich(self._factor, self._inverse)
         self._xr, self._zr, rr = products.residuals(beta)
-        self.random_effects: FloatArray = self._zr @ self._shrink
+        self.random_effects = _applied(self._shrink, self._zr)
         """The mean of b given the readings."""
-        self._squares = (
-            rr - np.einsum("ngq,ngq->ng", self._zr, self.random_effects)
-        ) / self._sigma2
+        explained = np.einsum("gqn,gqn->gn", self._zr, self.random_effects)
+        self._squares = (rr - explained) / self._sigma2
         constant = products.count * np.log(2 * np.pi * self._sigma2) + log_determinant
-        self.log_density: FloatArray = -(constant[:, None] + self._squares) / 2
+        self.log_density: FloatArray = (constant + self._squares) / -2
 
     @property
     def random_covariance(self) -> FloatArray:
@@ -111,62 +109,64 @@ class MarkerDensity:
 
     def spherical(self) -> tuple[FloatArray, FloatArray]:
         """The mean and covariance of u given the readings, where b = Λu."""
-        return times_matrix(self._zr, self._factor) @ self._inverse, self._sigma2 * self._inverse
+        return _applied(self._inverse, self._factor.T @ self._zr), self._sigma2 * self._inverse
 
     @cached_property
     def beta_score(self) -> FloatArray:
         """Derivatives of `log_density` in the class's own coefficients."""
-        return (self._xr - self.random_effects @ self._products.zx) / self._sigma2
+        return (self._xr - _applied(self._products.xz, self.random_effects)) / self._sigma2
 
     @cached_property
     def variance_score(self) -> FloatArray:
         """Derivatives of `log_density` in the variance parameters."""
         rows, columns = triangle(len(self._factor))
-        outer = self._zvr[..., rows] * times_matrix(self._zvr, self._factor)[..., columns]
-        trace = times_matrix(self._zvz, self._factor)[:, None, rows, columns]
-        by_sigma = self._squares - self._products.count[:, None]
-        return np.concatenate([outer / self._sigma2 - trace, by_sigma[..., None]], axis=2)
+        outer = self._zvr[:, rows] * (self._factor.T / self._sigma2 @ self._zvr)[:, columns]
+        trace = (self._factor.T @ self._zvz)[rows, columns]
+        by_sigma = self._squares - self._products.count
+        return np.concatenate([outer - trace, by_sigma[:, None]], axis=1)
 
     def hessian(self, weights: FloatArray) -> MarkerHessian:
-        """Second derivatives of `log_density`, summed with a weight per subject and class."""
-        products, (n, classes) = self._products, weights.shape
-        q, p = products.zx.shape[1:]
-        shrunk = self._shrink @ products.zx
-        xvx = products.xx - products.zx.mT @ shrunk
-        zvx = products.zx - products.zz @ shrunk
-        weighted = weights[..., None] * self._zvr / self._sigma2
-        mixed = (weighted.reshape(n, -1).T @ zvx.reshape(n, -1)).reshape(classes, q * q, p)
-        by_factor = -mixed.mT @ _covariance_slopes(self._factor).reshape(-1, q * q).T
-        by_sigma = -2 * np.einsum("ng,ngp->gp", weights, self.beta_score)
+        """Second derivatives of `log_density`, summed with a weight per class and subject."""
+        products, (classes, n) = self._products, weights.shape
+        p, q = products.xz.shape[:2]
+        shrunk = _applied(self._shrink, products.xz)
+        xvx = products.xx - _applied(products.xz, shrunk)
+        xvz = products.xz - _applied(products.zz, shrunk)
+        slopes = _covariance_slopes(self._factor).reshape(-1, q * q)
+        weighted = (weights / self._sigma2)[:, None] * self._zvr
+        mixed = (xvz.reshape(-1, n) @ weighted.mT).reshape(classes, p, q * q)
+        by_sigma = -2 * (self.beta_score @ weights[..., None])
+        outer = np.einsum("gan,gbn->abn", weighted, self._zvr)
         return MarkerHessian(
-            -(weights.T @ xvx.reshape(n, -1)).reshape(classes, p, p) / self._sigma2,
-            np.concatenate([by_factor, by_sigma[..., None]], axis=2),
-            self._variance_hessian(weights, weighted.mT @ self._zvr),
+            (weights @ xvx.reshape(-1, n).T).reshape(classes, p, p) / -self._sigma2,
+            np.concatenate([mixed @ -slopes.T, by_sigma], axis=2),
+            self._variance_hessian(weights, outer, slopes),
         )
 
-    def _variance_hessian(self, weights: FloatArray, outer: FloatArray) -> FloatArray:
-        n, q = self._zvz.shape[:2]
+    def _variance_hessian(
+        self, weights: FloatArray, outer: FloatArray, slopes: FloatArray
+    ) -> FloatArray:
+        q, n = self._zvz.shape[1:]
         rows, columns = triangle(q)
-        slopes = _covariance_slopes(self._factor)
-        expected = weights.sum(axis=1)[:, None, None] * self._zvz
-        pairs = (expected / 2 - outer).reshape(n, -1).T @ self._zvz.reshape(n, -1)
+        expected = weights.sum(axis=0) * self._zvz
+        pairs = (expected / 2 - outer).reshape(-1, n) @ self._zvz.reshape(-1, n).T
         pairs = pairs.reshape(q, q, q, q).transpose(0, 2, 1, 3).reshape(q * q, q * q)
-        flat, total = slopes.reshape(-1, q * q), outer.sum(axis=0)
-        bend = (total - expected.sum(axis=0))[rows][:, rows] * (columns == columns[:, None])
+        total = outer.sum(axis=2)
+        bend = (total - expected.sum(axis=2))[rows[:, None], rows] * (columns == columns[:, None])
         hessian = np.empty((len(rows) + 1, len(rows) + 1))
-        hessian[:-1, :-1] = flat @ pairs @ flat.T + bend
-        hessian[-1, :-1] = hessian[:-1, -1] = -flat @ total.ravel()
+        hessian[:-1, :-1] = slopes @ pairs @ slopes.T + bend
+        hessian[-1, :-1] = hessian[:-1, -1] = -slopes @ total.ravel()
         hessian[-1, -1] = -2 * np.vdot(weights, self._squares)
         return hessian
 
     @cached_property
     def _zvz(self) -> FloatArray:
         zz = self._products.zz
-        return zz - zz @ self._shrink @ zz
+        return zz - _applied(zz, _applied(self._shrink, zz))
 
     @cached_property
     def _zvr(self) -> FloatArray:
-        return self._zr - self.random_effects @ self._products.zz
+        return self._zr - _applied(self._products.zz, self.random_effects)
 
 
 @cache
@@ -178,7 +178,7 @@ def triangle(size: int) -> tuple[IntArray, IntArray]:
 
 def relative_factor(variance: FloatArray) -> FloatArray:
     """Λ from the variance parameters."""
-    size = int(np.sqrt(2 * (len(variance) - 1)))
+    size = isqrt(2 * (len(variance) - 1))
     factor = np.zeros((size, size))
     factor[triangle(size)] = variance[:-1]
     return factor
@@ -207,32 +207,34 @@ def variance_components(variance: FloatArray) -> tuple[FloatArray, FloatArray]:
     return np.append(entries, sigma), slopes
 
 
-def times_matrix(stack: FloatArray, matrix: FloatArray) -> FloatArray:
-    """`stack @ matrix` as one product, which is far quicker than many small ones."""
-    flat = stack.reshape(int(np.prod(stack.shape[:-1])), len(matrix))
-    return (flat @ matrix).reshape(*stack.shape[:-1], matrix.shape[1])
-
-
 def sandwich(matrix: FloatArray, stack: FloatArray) -> FloatArray:
-    """`matrix @ stack @ matrix.T` for a stack of symmetric matrices."""
-    return times_matrix(times_matrix(stack, matrix.T).mT, matrix.T)
+    """`matrix @ S @ matrix.T` for each matrix S along the last axis of `stack`."""
+    return matrix @ _combined(matrix, stack)
 
 
 def invert(stack: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Inverses and log determinants of small positive definite matrices, all swept at once.
+    """Inverses and log determinants of small positive definite matrices along the last axis.
 
     A matrix that overflowed gives NaN, where LAPACK would raise.
     """
-    swept = stack.transpose(1, 2, 0).copy()
-    log_determinant = np.zeros(len(stack))
+    swept, pivots = stack.copy(), np.empty(stack.shape[1:])
     for k in range(len(swept)):
-        pivot, column = swept[k, k].copy(), swept[k].copy()
-        row = column / pivot
-        swept -= column[:, None] * row
+        pivots[k] = swept[k, k]
+        row = swept[k] / pivots[k]
+        swept -= swept[k][:, None] * row
         swept[k] = swept[:, k] = row
-        swept[k, k] = -1 / pivot
-        log_determinant += np.log(pivot)
-    return np.ascontiguousarray(-swept.transpose(2, 0, 1)), log_determinant
+        swept[k, k] = -1 / pivots[k]
+    return -swept, np.log(pivots).sum(axis=0)
+
+
+def _combined(matrix: FloatArray, stack: FloatArray) -> FloatArray:
+    """`matrix` times the first axis of `stack`."""
+    return (matrix @ stack.reshape(len(stack), -1)).reshape(len(matrix), *stack.shape[1:])
+
+
+def _applied(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
+    """Each subject's matrix times each of that subject's vectors."""
+    return np.einsum("abn,gbn->gan", matrices, vectors)
 
 
 def _covariance_slopes(factor: FloatArray) -> FloatArray:

@@ -82,7 +82,7 @@ class MixedFit(MarkerFit):
     def _effects(self, visits: Visits) -> FloatArray:
         beta = self.coef.to_numpy()
         density = MarkerDensity(products_of(visits, beta), beta[None], self._variance)
-        return density.random_effects[:, 0]
+        return density.random_effects[0].T
 
     def _fitted(self, visits: Visits) -> tuple[FloatArray, FloatArray]:
         return visits.levels(self.coef.to_numpy(), self._effects(visits))
@@ -114,12 +114,12 @@ def products_of(visits: History, origin: FloatArray | None = None) -> CrossProdu
 
 def fit_marker(products: CrossProducts, zero: BoolArray | None = None) -> Optimum:
     """The maximum over β and then the variance parameters, with β held at 0 where `zero`."""
-    p, weights = len(products.origin), np.ones((len(products.count), 1))
+    p, weights = len(products.origin), np.ones((1, len(products.count)))
 
     def objective(theta: FloatArray) -> Derivatives:
         density = MarkerDensity(products, theta[None, :p], theta[p:])
         beta, cross, variance = density.hessian(weights)
-        gradient = np.append(density.beta_score.sum(axis=0), density.variance_score.sum(axis=0))
+        gradient = np.append(density.beta_score.sum(axis=2), density.variance_score.sum(axis=2))
         hessian = np.block([[beta[0], cross[0]], [cross[0].T, variance]])
         return density.log_density.sum(), gradient, hessian
 
@@ -127,7 +127,7 @@ def fit_marker(products: CrossProducts, zero: BoolArray | None = None) -> Optimu
     fixed = np.zeros(len(start), dtype=bool)
     if zero is not None:
         fixed[:p], free = zero, ~zero
-        xx = products.xx.sum(axis=0)
+        xx = products.xx.sum(axis=2)
         start[:p][free] += np.linalg.solve(xx[free][:, free], xx[free][:, zero] @ start[:p][zero])
     optimum = maximize(objective, np.where(fixed, 0, start), fixed=fixed)
     if not optimum.converged:

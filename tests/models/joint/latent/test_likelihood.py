@@ -34,7 +34,7 @@ def test_derivatives(baseline, hazards):
     for order, exact in enumerate([gradient, hessian]):
         rough = jacobian(lambda x, k=order: likelihood.derivatives(model, x)[k], theta, 1e-4)
         assert exact == pytest.approx(rough, rel=1e-5, abs=1e-4)
-    assert likelihood.scores(model, theta).sum(axis=1) == pytest.approx(gradient)
+    assert likelihood.contributions(model, theta)[1:].sum(axis=1) == pytest.approx(gradient)
 
 
 class ByHand:

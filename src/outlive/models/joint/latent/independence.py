@@ -58,9 +58,8 @@ def score_tests(
         (scores_at(optimum.x + step).sum(axis=1) - total) / step.sum() for step in np.diag(steps)
     ]
     # Each subject also moves the estimates, and through them everyone's scores.
-    efficient = scores + np.transpose(slopes) @ optimum.covariance @ likelihood.scores(
-        model, optimum.x
-    )
+    moves = optimum.covariance @ likelihood.contributions(model, optimum.x)[1:]
+    efficient = scores + np.transpose(slopes) @ moves
     return _test(total, efficient, causes), _test(total, scores, causes)
 
 

@@ -5,7 +5,7 @@ of the chance of being there at entry. Both leave out the multinomial's denomina
 Arrays run over classes, then places in a class's row, then subjects.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,6 @@ class Posterior(NamedTuple):
     """The marker's score, by class, coefficient and subject."""
     hazards: FloatArray
     """The cumulative hazard from entry, by class, cause and subject."""
-    loglik: FloatArray
 
 
 class _Clock(NamedTuple):
@@ -63,8 +62,8 @@ class _Block:
     ) -> None:
         outcome = visits.outcome
         self.products = products.take(subjects)
-        self.v = with_intercept(visits.v[subjects], model.membership_centre).T.copy()
-        self.w = with_intercept(visits.w[subjects], model.covariate_centre).T.copy()
+        self.v = with_intercept(visits.v[subjects], model.membership_centre)
+        self.w = with_intercept(visits.w[subjects], model.covariate_centre)
         time, self.exit, self.entry = outcome.time[subjects], [], []
         for baseline, happened in zip(model.baselines, visits.events[subjects].T):
             events = np.flatnonzero(happened)
@@ -81,18 +80,17 @@ class _Block:
 
         def score() -> FloatArray:
             whole = of_survival()
-            whole[:, beta] = density.beta_score.transpose(1, 2, 0)
-            whole[:, variance] = density.variance_score.transpose(1, 2, 0)
+            whole[:, beta], whole[:, variance] = density.beta_score, density.variance_score
             return whole
 
         def curvature(weights: FloatArray) -> FloatArray:
-            total, marker = partial(weights), density.hessian(weights.T)
+            total, marker = partial(weights), density.hessian(weights)
             total[:, beta, beta], total[:, beta, variance] = marker.beta, marker.cross
             total[:, variance, beta] = marker.cross.mT
             total[0, variance, variance] = marker.variance  # Common, so any class can carry it.
             return total
 
-        return Terms(value + density.log_density.T, score, curvature)
+        return Terms(value + density.log_density, score, curvature)
 
     def entered(self, model: LatentModel, rows: FloatArray) -> Terms:
         """Membership, and survival to entry."""
@@ -105,19 +103,14 @@ class _Block:
     def posterior(self, model: LatentModel, rows: FloatArray) -> Posterior:
         density = self.density(model, rows)
         late = self._survival(model, rows, self.exit, model.beta.start)
-        early = self.entered(model, rows)
-        probabilities, total = normalised(late.value + density.log_density.T)
+        probabilities = normalised(late.value + density.log_density)[0]
         shifts = [cause.shift for cause in model.causes]
         hazards = -late.score()[:, shifts]  # The score of a log hazard ratio is events less hazard.
         for cause, clock in enumerate(self.exit):
             hazards[:, cause, clock.events] += 1
         if self.entry:
-            hazards += early.score()[:, shifts]
-        effects, scores = (
-            a.transpose(1, 2, 0) for a in (density.random_effects, density.beta_score)
-        )
-        loglik = total - normalised(early.value)[1]
-        return Posterior(probabilities, effects, scores, hazards, loglik)
+            hazards += self.entered(model, rows).score()[:, shifts]
+        return Posterior(probabilities, density.random_effects, density.beta_score, hazards)
 
     def _survival(
         self, model: LatentModel, rows: FloatArray, clocks: list[_Clock], width: int
@@ -210,18 +203,21 @@ class Likelihood:
                 hessian += sign * bend
         return value, gradient, hessian
 
-    def scores(self, model: LatentModel, parameters: FloatArray) -> FloatArray:
-        """Each subject's gradient, in a column."""
+    def contributions(
+        self, model: LatentModel, parameters: FloatArray, with_scores: bool = True
+    ) -> FloatArray:
+        """A column for each subject: their log-likelihood and then, if asked, its gradient."""
         rows = model.rows(parameters)
 
-        def mean_score(terms: Terms) -> FloatArray:
-            return _free(normalised(terms.value)[0][:, None] * terms.score(), model.spread)
+        def mixed(terms: Terms) -> FloatArray:
+            weights, total = normalised(terms.value)
+            if not with_scores:
+                return total[None]
+            return np.vstack([total, _free(weights[:, None] * terms.score(), model.spread)])
 
-        def by_block() -> Iterator[FloatArray]:
-            for block in self._blocks:
-                yield mean_score(block.seen(model, rows)) - mean_score(block.entered(model, rows))
-
-        return np.hstack(list(by_block()))
+        return np.hstack(
+            [mixed(one.seen(model, rows)) - mixed(one.entered(model, rows)) for one in self._blocks]
+        )
 
     def posterior(self, model: LatentModel, parameters: FloatArray) -> Posterior:
         rows = model.rows(parameters)

@@ -139,8 +139,10 @@ class LatentModel:
 
 
 def with_intercept(covariates: FloatArray, centre: FloatArray) -> FloatArray:
-    """A column of ones, and the covariates less their centre."""
-    return np.column_stack([np.ones(len(covariates)), covariates - centre])
+    """A row of ones, and a row for each covariate less its centre."""
+    design = np.ones((1 + len(centre), len(covariates)))
+    np.subtract(covariates.T, centre[:, None], out=design[1:])
+    return design
 
 
 def normalised(log_weights: FloatArray) -> tuple[FloatArray, FloatArray]:

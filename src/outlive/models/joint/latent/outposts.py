@@ -53,8 +53,8 @@ class Outposts:
         own, homes = np.flatnonzero(model.specific), posterior.probabilities.argmax(axis=0)
         everyone, beta = np.arange(len(homes)), self._rows[0, model.beta]
         moved = np.vstack([beta, beta + np.eye(len(beta))[own]])
-        slopes = self._density(moved).beta_score[..., own]  # The score is linear in beta.
-        information = slopes[:, :1] - slopes[:, 1:]
+        slopes = self._density(moved).beta_score[:, own]  # The score is linear in beta.
+        information = (slopes[:1] - slopes[1:]).transpose(2, 0, 1)
         scores = posterior.beta_scores[homes, :, everyone][:, own]
         events, hazards = self._parent.visits.events, posterior.hazards[homes, :, everyone]
         shifts = np.log((events + 0.3) / (np.maximum(hazards, 0) + 0.3 - 0.297 * events))
@@ -80,7 +80,7 @@ class Outposts:
         columns = [cause.shift for cause in model.causes]
         shifts = (rows - self._rows[homes])[:, columns]
         at_home = np.log(posterior.probabilities + 1e-300) - np.log(self._prior + 1e-300)
-        at_home -= self._density(self._rows[:, model.beta]).log_density.T
+        at_home -= self._density(self._rows[:, model.beta]).log_density
         outcome = shifts @ self._parent.visits.events.T
         outcome -= np.einsum("ck,ckn->cn", np.expm1(shifts), posterior.hazards[homes])
-        return at_home[homes] + self._density(rows[:, model.beta]).log_density.T + outcome
+        return at_home[homes] + self._density(rows[:, model.beta]).log_density + outcome

@@ -8,8 +8,7 @@ from outlive.data.visits import History, Visits
 from outlive.families.baseline import Baseline, Curve
 from outlive.families.flexible import knots_of
 from outlive.models.joint.latent.model import LatentModel, normalised, with_intercept
-from outlive.models.joint.marker import MarkerDensity, relative_factor
-from outlive.models.joint.mixed import products_of
+from outlive.models.joint.marker import CrossProducts, MarkerDensity, relative_factor
 from outlive.models.joint.simulate import Drawn
 from outlive.models.joint.time_rule import time_rule
 from outlive.numerics.arrays import FloatArray
@@ -22,16 +21,12 @@ class Hazards:
 
     def __init__(self, model: LatentModel, rows: FloatArray, w: FloatArray) -> None:
         self._model, self._rows = model, rows
-        design = with_intercept(w, model.covariate_centre).T
-        self.log_ratio = np.stack([rows[:, cause.linear] @ design for cause in model.causes], 1)
-        self.ratio = np.exp(self.log_ratio)
+        design = with_intercept(w, model.covariate_centre)
+        self.ratio = np.exp(np.stack([rows[:, c.linear] @ design for c in model.causes], axis=1))
 
     def cumulative(self, times: FloatArray | float) -> FloatArray:
         """The cumulative hazard at one time, or at a time for each patient."""
         return self.ratio * self._cumulative_baseline(np.atleast_1d(times))
-
-    def log_hazard(self, times: FloatArray) -> FloatArray:
-        return self.log_ratio + self._baseline(lambda family: family.log_hazard(times))
 
     def incidence(self, start: float, times: FloatArray, weights: FloatArray) -> FloatArray:
         """Cumulative incidence from `start` to ascending `times`, by patient, time and cause.
@@ -77,47 +72,42 @@ class Hazards:
 
 
 class Belief:
-    """The chance of each class, and the random effects in it, given readings and survival."""
+    """The chance of each class, and the random effects in it, given readings and survival.
+
+    `products` are those of the `history`.
+    """
 
     def __init__(
         self,
         model: LatentModel,
         parameters: FloatArray,
         history: History,
-        alive: FloatArray | float,
+        products: CrossProducts,
+        alive: float,
     ) -> None:
         rows = model.rows(parameters)
         self.beta, self.hazards = rows[:, model.beta], Hazards(model, rows, history.w)
-        products = products_of(history, self.beta.mean(axis=0))
         self.density = MarkerDensity(products, self.beta, rows[0, model.variance])
         unread = membership(model, rows, history.v) - self.hazards.cumulative(alive).sum(axis=1)
-        log_weights = unread + self.density.log_density.T
-        self.weights, total = normalised(log_weights)
-        self.log_weights = log_weights - total
+        self.weights = normalised(unread + self.density.log_density)[0]
 
-    def trajectory(self, x: FloatArray, z: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The mean and variance of the marker's true level, by subject and time."""
-        levels = x @ self.beta.T + z @ self.density.random_effects.mT
-        weights = self.weights.T[:, None]
-        mean = (levels * weights).sum(axis=2)
-        between = ((levels - mean[..., None]) ** 2 * weights).sum(axis=2)
-        return mean, between + (z @ self.density.random_covariance * z).sum(axis=2)
+    def level(self, x: FloatArray, z: FloatArray) -> FloatArray:
+        """The mean of the marker's true level, by subject and time."""
+        effects = np.einsum("gn,gqn->nq", self.weights, self.density.random_effects)
+        return np.einsum("ntp,np->nt", x, self.weights.T @ self.beta) + np.einsum(
+            "ntq,nq->nt", z, effects
+        )
+
+    def variance(self, x: FloatArray, z: FloatArray) -> FloatArray:
+        """The variance about `level`: between the classes, and within them."""
+        gaps = x @ self.beta.T + z @ self.density.random_effects.T - self.level(x, z)[..., None]
+        between = np.einsum("ntg,gn->nt", gaps**2, self.weights)
+        return between + (z @ self.density.random_covariance.T * z).sum(axis=2)
 
 
 def membership(model: LatentModel, rows: FloatArray, v: FloatArray) -> FloatArray:
     """The log odds of each class, by class and subject."""
-    return rows[:, model.membership] @ with_intercept(v, model.membership_centre).T
-
-
-def log_predictive(
-    model: LatentModel, parameters: FloatArray, visits: Visits, landmark: float
-) -> FloatArray:
-    """The log density of each outcome, given survival to the landmark and the readings by then."""
-    belief, time = Belief(model, parameters, visits.until(landmark), landmark), visits.outcome.time
-    hazards = belief.hazards
-    at_event = hazards.log_hazard(np.where(time > 0, time, 1)) * visits.events.T
-    outcome = at_event - hazards.cumulative(time) + hazards.cumulative(landmark)
-    return normalised(belief.log_weights + outcome.sum(axis=1))[1]
+    return rows[:, model.membership] @ with_intercept(v, model.membership_centre)
 
 
 def by_risk(model: LatentModel, rows: FloatArray, visits: Visits) -> FloatArray:

@@ -1,33 +1,35 @@
 """A fitted joint latent class model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from outlive.data.read import DataSource
 from outlive.data.visits import History, Visits
-from outlive.errors import ConvergenceError, DataError
-from outlive.models.joint.base import JointFit, Patients
+from outlive.errors import ConvergenceError
+from outlive.models.joint.base import JointFit, Patients, event_free
 from outlive.models.joint.latent.classification import Classification, class_index
 from outlive.models.joint.latent.climb import Climber
 from outlive.models.joint.latent.independence import ScoreTest
 from outlive.models.joint.latent.likelihood import Likelihood, Posterior
 from outlive.models.joint.latent.model import LatentModel, normalised
-from outlive.models.joint.latent.predict import Belief, Hazards, draw, log_predictive, membership
+from outlive.models.joint.latent.predict import Belief, Hazards, draw, membership
 from outlive.models.joint.latent.typical import Typical
 from outlive.models.joint.marker_fit import estimates_block
+from outlive.models.joint.mixed import products_of
 from outlive.models.joint.naming import cause_tags
 from outlive.models.joint.simulate import Drawn
 from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.inference import delta_se, normal_quantile
-from outlive.results.curves import Curves, check_times
+from outlive.results.curves import Curves
 from outlive.results.fit import from_rows, wald_table
 from outlive.results.table import Block, Caution, Table, format_value
 from outlive.savable import savable
+
+_STEP = 0.01  # Of a standard error, for the delta method's differences.
 
 
 @savable
@@ -42,6 +44,8 @@ class LatentFit(JointFit):
         maxima: Where the starts ended, highest first. Hopeless ones were given up on the way.
         infinite: The entries of `coef` that have no finite estimate; none at an interior maximum.
     """
+
+    _BLOCK: ClassVar[int] = 4096
 
     model: LatentModel
     classification: Classification
@@ -95,7 +99,9 @@ class LatentFit(JointFit):
         Without a `landmark` it is at time 0, on the covariates alone.
         """
         history, start = self._history(visits, landmark, subjects)
-        weights = Belief(self.model, self.parameters, history, start).weights
+        weights = self._by_block(
+            lambda part: self._beliefs(part, start)(self.parameters).weights, history
+        )
         return pd.DataFrame(weights.T, history.ids, class_index(self.classes))
 
     def class_trajectories(self, level: float = 0.95) -> Curves:
@@ -117,7 +123,7 @@ class LatentFit(JointFit):
             hazards = Hazards(model, model.rows(parameters), w)
             return hazards.incidence(begin, times, np.eye(len(w)))[..., columns].sum(axis=2)
 
-        limits = self._limits(risk, level)
+        limits = event_free(risk(self.parameters), self._delta_se(risk), level)
         index = class_index(self.classes)
         if cause is None:
             return Curves.from_arrays(limits, index, times, self._survival_label, level)
@@ -148,31 +154,6 @@ class LatentFit(JointFit):
         se = delta_se(matrix.T, self.parameter_covariance)
         coef = pd.Series(matrix @ self.parameters, names)
         return wald_table(coef, pd.Series(se, names), "hazard_ratio", level)
-
-    def epoce(self, landmarks: ArrayLike) -> pd.DataFrame:
-        """The expected prognostic observed cross-entropy at each landmark; lower is better.
-
-        `mpol` is the mean of minus the log density of the outcome among those at risk, and `cvpol`
-        adds the approximate leave-one-out correction of Commenges and others (2012).
-        """
-        visits = from_rows(self.visits, "EPOCE")
-        scores = Likelihood(self.model, visits).scores(self.model, self.parameters)
-        moves, rows = (self.parameter_covariance @ scores).T, []
-        for landmark in check_times(landmarks, "landmarks"):
-            followed = visits.at_risk(landmark, inclusive=True)
-            if not followed.any():
-                raise DataError(f"No one is at risk at landmark {landmark:g}: choose another.")
-            at_risk = visits.take(np.flatnonzero(followed))
-            value = self._log_predictive(self.parameters, at_risk, landmark)
-            steps = 1e-4 * np.sqrt(self.parameter_covariance.diagonal()).clip(1e-12)
-            slopes = [
-                self._log_predictive(self.parameters + step, at_risk, landmark) - value
-                for step in np.diag(steps)
-            ]
-            optimism = np.vdot(np.transpose(slopes) / steps, moves[followed]) / at_risk.n
-            cvpol = optimism * visits.n / (visits.n - 1) - value.mean()
-            rows.append((landmark, at_risk.n, int(at_risk.events.sum()), -value.mean(), cvpol))
-        return pd.DataFrame(rows, columns=["landmark", "at_risk", "events", "mpol", "cvpol"])
 
     def loglik_without(self, columns: Sequence[str]) -> float:
         """The maximum that these same classes reach with some coefficients held at zero."""
@@ -264,32 +245,54 @@ class LatentFit(JointFit):
     @cached_property
     def _posterior(self) -> Posterior:
         visits = from_rows(self.visits, "posterior probabilities")
-        return Likelihood(self.model, visits).posterior(self.model, self.parameters)
+        return Likelihood(self.model, visits, self._mean_beta).posterior(
+            self.model, self.parameters
+        )
 
     @property
     def _variance(self) -> FloatArray:
         return self.model.rows(self.parameters)[0, self.model.variance]
 
     def _incidence(
-        self, parameters: FloatArray, history: History, landmark: float, times: FloatArray
+        self, history: History, landmark: float, times: FloatArray, causes: slice, with_se: bool
     ) -> FloatArray:
-        belief = Belief(self.model, parameters, history, landmark)
-        return belief.hazards.incidence(landmark, times, belief.weights)
+        belief_at = self._beliefs(history, landmark)
+
+        def risk(parameters: FloatArray) -> FloatArray:
+            belief = belief_at(parameters)
+            return belief.hazards.incidence(landmark, times, belief.weights)[..., causes].sum(2)
+
+        return np.array([risk(self.parameters), *([self._delta_se(risk)] if with_se else [])])
 
     def _trajectory(
-        self,
-        parameters: FloatArray,
-        history: History,
-        landmark: float,
-        x: FloatArray,
-        z: FloatArray,
-    ) -> tuple[FloatArray, FloatArray]:
-        return Belief(self.model, parameters, history, landmark).trajectory(x, z)
-
-    def _log_predictive(
-        self, parameters: FloatArray, visits: Visits, landmark: float
+        self, history: History, landmark: float, times: FloatArray, with_se: bool
     ) -> FloatArray:
-        return log_predictive(self.model, parameters, visits, landmark)
+        belief_at, (x, z) = self._beliefs(history, landmark), history.designs_at(times)
+        belief = belief_at(self.parameters)
+        se = self._delta_se(lambda theta: belief_at(theta).level(x, z)) if with_se else 0.0
+        return np.array([belief.level(x, z), np.sqrt(belief.variance(x, z) + se**2)])
+
+    def _contributions(self, visits: Visits, with_scores: bool) -> FloatArray:
+        likelihood = Likelihood(self.model, visits, self._mean_beta)
+        return likelihood.contributions(self.model, self.parameters, with_scores)
+
+    @property
+    def _mean_beta(self) -> FloatArray:
+        return self.model.rows(self.parameters)[:, self.model.beta].mean(axis=0)
+
+    def _beliefs(self, history: History, landmark: float) -> Callable[[FloatArray], Belief]:
+        """What is believed of these subjects, as a function of the parameters."""
+        products = products_of(history, self._mean_beta)
+        return lambda parameters: Belief(self.model, parameters, history, products, landmark)
+
+    def _delta_se(self, function: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        """Differences along independent directions, so that correlations cannot magnify errors."""
+        se = np.sqrt(self.parameter_covariance.diagonal())
+        scale = np.where(se > 0, se, 1)
+        values, vectors = np.linalg.eigh(self.parameter_covariance / scale / scale[:, None])
+        shifts = _STEP * (vectors * np.sqrt(np.maximum(values, 0))).T * se
+        gaps = (function(self.parameters + s) - function(self.parameters - s) for s in shifts)
+        return np.sqrt(sum(gap**2 for gap in gaps)) / (2 * _STEP)
 
     def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
         return draw(self.model, self.parameters, history, entry, rng)

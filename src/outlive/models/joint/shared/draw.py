@@ -1,18 +1,19 @@
 """Random effects and event times drawn from the shared model."""
 
+from functools import partial
+
 import numpy as np
 
 from outlive.data.visits import History
 from outlive.errors import DataError
 from outlive.models.joint.marker import relative_factor
 from outlive.models.joint.shared.hazard import Hazards, Lines, SharedModel
-from outlive.models.joint.shared.likelihood import CHUNK
 from outlive.models.joint.shared.posterior import capped_exp
 from outlive.models.joint.simulate import Drawn
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.roots import bisect
 
-_TIME_NODES = 24
+_AT_ONCE, _TIME_NODES = 2048, 24
 _MOST_TRIES = 2000
 
 
@@ -27,8 +28,8 @@ def draw(
     """Given no event by `entry`. An event after the `horizon` has an infinite time."""
     entry = np.zeros(history.n) if entry is None else entry
     parts = [
-        _draw_some(model, parameters, part, entry[number * CHUNK :][:CHUNK], horizon, rng)
-        for number, part in enumerate(history.chunks(CHUNK))
+        _draw_some(model, parameters, part, entry[number * _AT_ONCE :][:_AT_ONCE], horizon, rng)
+        for number, part in enumerate(history.chunks(_AT_ONCE))
     ]
     u, time, cause = (np.concatenate(arrays) for arrays in zip(*parts))
     beta = np.broadcast_to(parameters[model.beta], (history.n, model.n_fixed))
@@ -62,8 +63,10 @@ def _draw_some(
     else:
         raise DataError("Under this model almost nobody lives to these entry times.")
     target, last = rng.exponential(size=n), np.maximum(entry, horizon)
-    ever = accumulated(history, u, entry, last) >= target
-    time = bisect(lambda t: accumulated(history, u, entry, t), target, entry, last)
+    time, ever = last.copy(), accumulated(history, u, entry, last) >= target
+    if ever.any():
+        some = partial(accumulated, history.take(np.flatnonzero(ever)), u[ever], entry[ever])
+        time[ever] = bisect(some, target[ever], entry[ever], last[ever])
     shares = summed(Hazards.at(model, history, time[:, None], np.ones((n, 1))), u).cumsum(axis=1)
     cause = (shares < rng.random((n, 1)) * shares[:, -1:]).sum(axis=1)
     return u, np.where(ever, time, np.inf), cause

@@ -10,7 +10,7 @@ import numpy as np
 from outlive.data.visits import History
 from outlive.families.baseline import Baseline, Curve, Jet
 from outlive.families.flexible import knots_of
-from outlive.models.joint.marker import relative_factor, times_matrix, triangle
+from outlive.models.joint.marker import relative_factor, triangle
 from outlive.models.joint.time_rule import time_rule
 from outlive.numerics.arrays import FloatArray
 from outlive.savable import savable
@@ -117,7 +117,10 @@ class _Links:
 
 
 class Hazards:
-    """Log hazards at some times of each subject, each with the log of a weight added to it."""
+    """Log hazards at some times of each subject, each with the log of a weight added to it.
+
+    Wherever there is a row for each subject, one row may serve them all.
+    """
 
     def __init__(
         self, model: SharedModel, history: History, times: FloatArray, curves: list[Curve]
@@ -147,7 +150,7 @@ class Hazards:
         """
         if nodes is not None:
             times, weights = time_rule(edges, nodes, model.power)
-            return cls.at(model, history, *(a.reshape(history.n, -1) for a in (times, weights)))
+            return cls.at(model, history, *(a.reshape(len(edges), -1) for a in (times, weights)))
         lower, upper = edges[:, :-1].ravel(), edges[:, 1:].ravel()
         curves = [_logged(each.accumulated(lower, upper)) for each in model.baselines]
         return cls(model, history, edges[:, 1:], curves)
@@ -184,8 +187,8 @@ class Lines:
         self._x, self._z = hazards.links.rows()
         self._links = np.concatenate(
             [
-                times_matrix(self._x, parameters[model.beta, None]) - model.link_centre[:, None],
-                times_matrix(self._z, relative_factor(parameters[model.variance])),
+                _times_matrix(self._x, parameters[model.beta, None]) - model.link_centre[:, None],
+                _times_matrix(self._z, relative_factor(parameters[model.variance])),
             ],
             axis=3,
         )
@@ -193,11 +196,11 @@ class Lines:
             (block, curve(parameters[block.baseline]), parameters[block.association])
             for block, curve in zip(model.blocks, hazards.curves)
         ]
-        n, times = self._shape
+        n, times = len(self._covariates), self._shape[1]
         self.value = np.empty((n, len(self._causes), times, 1 + model.n_random))
         for k, (block, jet, association) in enumerate(self._causes):
             self.value[:, k] = _combine(association, self._links)
-            self.value[:, k, :, 0] += jet.value.reshape(n, times)
+            self.value[:, k, :, 0] += jet.value.reshape(self._shape)
             self.value[:, k, :, 0] += (self._covariates @ parameters[block.covariates])[:, None]
 
     def slopes(self) -> FloatArray:
@@ -231,6 +234,11 @@ class Lines:
             mixed[:, model.factor] = by_factor[:, rows, columns]
             total[:, block.association] = mixed.T
         return total
+
+
+def _times_matrix(stack: FloatArray, matrix: FloatArray) -> FloatArray:
+    """`stack @ matrix` as one product, which is far quicker than many small ones."""
+    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:-1], -1)
 
 
 def _combine(association: FloatArray, links: FloatArray) -> Any:

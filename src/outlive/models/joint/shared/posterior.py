@@ -21,7 +21,7 @@ _COUNTS = np.array([3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 49, 65, 87, 115, 151])
 _MOST_NODES = 15_000  # For one subject, at a fineness of 1.
 _NEGLIGIBLE = 1e-30  # A node's weight; a tail can be far heavier than the mode's normal law.
 _STEPS = 200  # Towards the mode; each lowers a large log hazard by about 1.
-_BATCH = 400_000  # Numbers in the largest working array, so that it stays in the cache.
+_BATCH = 200_000  # Numbers in the largest working array, so that it stays in the cache.
 
 
 class NoChanceError(FloatingPointError):
@@ -63,8 +63,8 @@ class Posterior:
         mean, covariance = density.spherical()
         # From here on, lines are in v: u, standardised given the readings.
         self._to_u = np.zeros((n, width, width))
-        self._to_u[:, 0, 0], self._to_u[:, 1:, 0] = 1, mean[:, 0]
-        self._to_u[:, 1:, 1:] = np.linalg.cholesky(covariance)
+        self._to_u[:, 0, 0], self._to_u[:, 1:, 0] = 1, mean[0].T
+        self._to_u[:, 1:, 1:] = np.linalg.cholesky(covariance.T)
         self._exposure = exposure.reshape(n, -1, width) @ self._to_u
         if len(beyond := np.flatnonzero(~(self._exposure[..., 0].max(axis=1) < _STEPS - 20))):
             raise NoChanceError(beyond)
@@ -128,7 +128,7 @@ def _find_mode(exposure: FloatArray, pull: FloatArray) -> tuple[FloatArray, Floa
     level, mode = exposure[..., :1].copy(), np.zeros((*pull.shape, 1))
     for _ in range(_STEPS):
         weighted = (slopes * np.exp(level)).mT
-        covariance = invert(weighted @ slopes + np.eye(pull.shape[1]))[0]
+        covariance = invert((weighted @ slopes + np.eye(pull.shape[1])).T)[0].T.copy()
         step = covariance @ (pull[..., None] - mode - weighted.sum(axis=2, keepdims=True))
         change = slopes @ step
         # Newton's method overshoots only where the hazard rises.

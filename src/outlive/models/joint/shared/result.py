@@ -1,7 +1,8 @@
 """A fitted shared random effect model."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,11 @@ from outlive.models.joint.naming import cause_tags
 from outlive.models.joint.shared import predict
 from outlive.models.joint.shared.draw import draw
 from outlive.models.joint.shared.hazard import SharedModel
+from outlive.models.joint.shared.likelihood import CHUNK
 from outlive.models.joint.shared.search import solve
 from outlive.models.joint.simulate import Drawn
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.inference import delta_se
 from outlive.results.fit import from_rows, wald_table
 from outlive.results.table import Block
 from outlive.savable import savable
@@ -36,6 +39,8 @@ class SharedFit(JointFit):
     `quadrature_error` is how far the log-likelihood moved when the quadrature was last refined.
     """
 
+    _BLOCK: ClassVar[int] = CHUNK
+
     model: SharedModel
     family: Baseline
     quadrature_error: float
@@ -53,9 +58,8 @@ class SharedFit(JointFit):
     @property
     def random_effects(self) -> pd.DataFrame:
         """Each subject's mean random effects, given their readings and outcome."""
-        visits = from_rows(self.visits, "random effects")
-        effects, _ = predict.given_outcomes(self.model, self.parameters, visits)
-        return pd.DataFrame(effects, visits.ids, list(self.layout.z_names))
+        ids = from_rows(self.visits, "random effects").ids
+        return pd.DataFrame(self._given_outcomes[0], ids, list(self.layout.z_names), copy=True)
 
     def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """The event's covariates and the association. `lower` and `upper` bound the ratio."""
@@ -115,34 +119,41 @@ class SharedFit(JointFit):
     def _variance(self) -> FloatArray:
         return self.parameters[self.model.variance]
 
+    @cached_property
+    def _given_outcomes(self) -> tuple[FloatArray, FloatArray]:
+        return predict.given_outcomes(
+            self.model, self.parameters, from_rows(self.visits, "residuals")
+        )
+
     def _incidence(
-        self, parameters: FloatArray, history: History, landmark: float, times: FloatArray
+        self, history: History, landmark: float, times: FloatArray, causes: slice, with_se: bool
     ) -> FloatArray:
-        return predict.incidence(self.model, parameters, history, landmark, times)
+        risk = predict.incidence(
+            self.model, self.parameters, history, landmark, times, causes, with_se
+        )
+        return np.array([risk[..., 0], *([self._se(risk)] if with_se else [])])
 
     def _trajectory(
-        self,
-        parameters: FloatArray,
-        history: History,
-        landmark: float,
-        x: FloatArray,
-        z: FloatArray,
-    ) -> tuple[FloatArray, FloatArray]:
-        mean, covariance = predict.given_survival(self.model, parameters, history, landmark)
-        level = x @ parameters[self.model.beta] + (z @ mean[..., None])[..., 0]
-        return level, (z @ covariance * z).sum(axis=2)
-
-    def _log_predictive(
-        self, parameters: FloatArray, visits: Visits, landmark: float
+        self, history: History, landmark: float, times: FloatArray, with_se: bool
     ) -> FloatArray:
-        return predict.log_predictive(self.model, parameters, visits, landmark)
+        level, variance = predict.trajectory(
+            self.model, self.parameters, history, landmark, times, with_se
+        )
+        return np.array(
+            [level[..., 0], np.sqrt(variance + (self._se(level) ** 2 if with_se else 0))]
+        )
+
+    def _contributions(self, visits: Visits, with_scores: bool) -> FloatArray:
+        return predict.contributions(self.model, self.parameters, visits, with_scores)
+
+    def _se(self, with_gradient: FloatArray) -> FloatArray:
+        return delta_se(np.moveaxis(with_gradient[..., 1:], 2, 0), self.parameter_covariance)
 
     def _draw(self, history: History, entry: FloatArray | None, rng: np.random.Generator) -> Drawn:
         return draw(self.model, self.parameters, history, entry, self.last_time, rng)
 
     def _fitted(self, visits: Visits) -> tuple[FloatArray, FloatArray]:
-        effects, _ = predict.given_outcomes(self.model, self.parameters, visits)
-        return visits.levels(self.parameters[self.model.beta], effects)
+        return visits.levels(self.parameters[self.model.beta], self._given_outcomes[0])
 
     def _expected_events(self, visits: Visits) -> FloatArray:
-        return predict.given_outcomes(self.model, self.parameters, visits)[1]
+        return self._given_outcomes[1]
