@@ -163,3 +163,8 @@ def test_limits_are_refused_at_once(data, right, message):
     with pytest.raises(ol.DataError, match=message):
         prepare(f"Surv(time, died) ~ {right}", data)
     assert time.process_time() - start < 2
+
+
+def test_an_id_with_few_enough_levels_is_still_refused(kidney):
+    with pytest.raises(ol.DataError, match=r"'uid' has 76 levels in 76 rows\. If it is an id"):
+        ol.cox("Surv(time, status) ~ uid", kidney.assign(uid=kidney.index.map("p{}".format)))

@@ -31,6 +31,8 @@ from outlive.savable import savable
 
 SHARED_STATE = "outlive_learned"
 """The entry of an imputed table's `attrs` that holds what its formula learned."""
+_FEW_LEVELS = 10
+"""A factor with more, and with a level for most rows, is taken for an id."""
 
 
 @savable
@@ -163,7 +165,7 @@ def learn(
     ]
     covariates = tuple(covariate for covariate, _ in learned)
     for one in covariates:
-        _require_usable_levels(one)
+        _require_usable_levels(one, len(frame))
     place = {name: k for k, name in enumerate(pieces)}
     columns: dict[str, tuple[tuple[int, int], ...]] = {}
     terms = {}
@@ -308,19 +310,23 @@ def _finite(values: FloatArray, expression: Expression, index: pd.Index) -> Floa
     return values
 
 
-def _require_usable_levels(covariate: Covariate) -> None:
+def _require_usable_levels(covariate: Covariate, n: int) -> None:
     name, levels = covariate.name, covariate.levels
-    if levels is not None and not all(level.strip() for level in levels):
+    if levels is None:
+        return
+    if not all(level.strip() for level in levels):
         raise DataError(
             f"'{name}' is blank text in some rows. Make those values missing, or name that level."
         )
-    if levels is not None and len(levels) < 2:
+    if len(levels) < 2:
         raise DataError(
             f"'{name}' is constant ({quoted(levels)}) in the rows used: take it out of the formula."
         )
-    if levels is not None and len(levels) > MOST_LEVELS:
+    if len(levels) > min(MOST_LEVELS, max(_FEW_LEVELS, 0.75 * n)):
+        limit = f", and the limit for a factor is {MOST_LEVELS}"
+        why = limit if len(levels) > MOST_LEVELS else f" in {n} rows"
         raise DataError(
-            f"'{name}' has {len(levels):,} levels, and the limit for a factor is {MOST_LEVELS}. "
+            f"'{name}' has {len(levels):,} levels{why}. "
             "If it is an id, take it out of the formula or give it as the cluster."
         )
 
