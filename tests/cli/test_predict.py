@@ -97,6 +97,14 @@ def test_a_file_with_no_complete_patient_is_refused(outlive):
     assert "'age'" in ran.err
 
 
+def test_an_empty_row_that_shifts_the_numbers_is_pointed_out(outlive):
+    Path("new.csv").write_text("age,sex\n40,1\n,\n50,2\n")
+    words = "predict", FILES / "frailty.json"
+    assert "Empty rows" in outlive(*words, "new.csv", "--times", 30).err
+    bundled = outlive(*words, "dataset:kidney", "--times", 30)
+    assert (len(bundled.out.split()), "Empty rows" in bundled.err) == (77, False)
+
+
 def test_a_time_past_the_end_of_follow_up_is_explained(outlive):
     ran = outlive("predict", FILES / "cox.json", "kidney.csv", "--times", 30, 9999, "--json")
     assert "For 76 of 76 patients a prediction is empty" in ran.err

@@ -46,7 +46,7 @@ def test_the_command_ranks_eight_models_and_saves_the_best(tmp_path, kidney, cap
     ):
         assert title in page
     global_p = ol.cox(FORMULA, kidney).ph_test().p_value
-    assert f"(global p: {global_p:.3f})" in page and "could not be tested" not in page
+    assert f"(global test, p = {global_p:.3f})" in page and "could not be tested" not in page
     assert "case21" not in page + json.dumps(printed)
 
 

@@ -44,7 +44,7 @@ def test_the_command_reports_and_saves_without_ids(data, tmp_path, monkeypatch, 
     fit = ol.joint_latent(data=data, classes=2, starts=4, **MODEL | {"membership": None})
     assert printed["loglik"] == ol.load("m.json").loglik == pytest.approx(fit.loglik)
     page = (tmp_path / "r.html").read_text()
-    assert "cross-validated in 2 folds" in page and "Martingale residuals, shared model" in page
+    assert "cross-validated in 2 folds" in page and ">Shared model<" in page
     assert "secret" not in page + (tmp_path / "m.json").read_text()
 
 

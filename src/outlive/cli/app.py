@@ -1,5 +1,7 @@
 """The `outlive` command."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -87,6 +89,9 @@ def build() -> typer.Typer:
 def main(args: Sequence[str] | None = None) -> None:
     """Exit with 0, or 2 for bad input, 1 for a fit that failed, and 130 for Ctrl-C."""
     if args is None:
+        # Importing makes many objects that never die: searching them costs a quarter of the time.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         # Unwinding, as on Ctrl-C, removes a half-written file.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

@@ -17,15 +17,13 @@ from pydantic import (
     model_validator,
 )
 
-from outlive import datasets
-from outlive.data.read import read_numbered
 from outlive.errors import DataError
 from outlive.studies.findings import Findings
 from outlive.studies.missing import MissingValues, check_missing
 from outlive.studies.questions import Questions
+from outlive.studies.source import BUNDLED, read_source
 from outlive.workflow.impute import MOST_IMPUTATIONS
 
-BUNDLED = "dataset:"
 T = TypeVar("T")
 
 
@@ -76,10 +74,8 @@ class Study(Questions):
 
     def read(self, path: Path, sheet: str | None = None) -> pd.DataFrame:
         """The table in one of the study's files."""
-        if str(path).startswith(BUNDLED):
-            return datasets.load(str(path).removeprefix(BUNDLED))
         options = self.model_dump(include={"encoding", "decimal", "dates", "na"})
-        return read_numbered(path, sheet=sheet, **options)
+        return read_source(path, sheet=sheet, **options)
 
     def missing_values(self, formula: str, frame: pd.DataFrame, **model: Any) -> MissingValues:
         """`check_missing` under this study's settings; `model` holds its other options."""

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -23,14 +22,12 @@ from outlive.reporting import bayes as pages
 from outlive.reporting.document import Document, Section
 from outlive.results.table import Block, Caution
 from outlive.studies import exploration
-from outlive.studies.base import BUNDLED, Several, Study
+from outlive.studies.base import Several, Study
 from outlive.studies.findings import Findings
 from outlive.studies.missing import MissingValues
 from outlive.workflow.compare import compare
-from outlive.workflow.heart_failure import simulated_heart_failure
 from outlive.workflow.pool import combined
 
-SIMULATED = f"{BUNDLED}simulated_heart_failure"
 _PRIOR = re.compile(r"\s*(gamma|pc)\s*\(([^,]+),([^,]+)\)\s*", re.IGNORECASE)
 
 
@@ -47,9 +44,6 @@ class BayesStudy(Study):
     frailty_prior: str = "pc(1, 0.01)"
     screen: bool = False
     screen_p: float = Field(0.05, gt=0, lt=1)
-
-    def read(self, path: Path, sheet: str | None = None) -> pd.DataFrame:
-        return simulated_heart_failure() if str(path) == SIMULATED else super().read(path, sheet)
 
     def analyse(self, frame: pd.DataFrame) -> Findings:
         models, priors = self._models(), self._priors()
@@ -80,7 +74,6 @@ class BayesStudy(Study):
             *looks,
         ]
         lead = f"{pages.ranking_lead(ranking)} " if len(fits) > 1 else ""
-        simulated = "The patients are simulated. " * (str(self.data) == SIMULATED)
         methods = [pages.methods(ranked), missing.methods()]
         if screening:
             methods.append(f"Terms were kept if p < {self.screen_p:g} in a Cox model alone.")
@@ -88,7 +81,7 @@ class BayesStudy(Study):
             "Bayesian accelerated failure time models" if several else best.title,
             sections,
             self.formula,
-            simulated + lead + pages.lead(best),
+            lead + pages.lead(best),
             " ".join(filter(None, methods)),
         )
         printed = [*screened, *compared, best.title, *best.summary()]

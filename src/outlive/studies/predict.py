@@ -54,6 +54,9 @@ def predictions(
     limits = any(name.endswith("_lower") for name in frame.columns)
     note = f"{label}." + (f" {request.level * 100:g}% intervals." if limits else "")
     note = " ".join([note, *_empty_cells(frame)])
+    rows = new.index if whole is None else whole
+    if not kept and request.landmark is None and rows[-1] - rows[0] >= len(rows):
+        note += " Empty rows of the file are left out, and not counted: match patients by --keep."
     formats = {name: ".3f" for name, column in frame.items() if column.dtype.kind == "f"}
     joined = pd.concat([*first, frame.reset_index(drop=True)], axis=1)
     return Table(joined, model.title, note, formats | {str(one.name): ".12g" for one in first})

@@ -17,6 +17,7 @@ from outlive.results.fit import Fit
 from outlive.results.result import Result
 from outlive.studies.base import Study
 from outlive.studies.findings import Findings
+from outlive.studies.source import SIMULATED
 from outlive.workflow.effects import members
 from outlive.workflow.storage import save
 
@@ -50,7 +51,8 @@ def analyse(study: Study, call: str = "", scheduler: str | None = None) -> Findi
     frame = study.read(study.data, study.sheet)
     with use_scheduler(scheduler):
         findings = study.answered(study.analyse(frame), frame)
-    document = replace(findings.document, call=call)
+    simulated = "The patients are simulated. " * (str(study.data) == SIMULATED)
+    document = replace(findings.document, call=call, lead=simulated + findings.document.lead)
     document = document.in_unit(study.time_unit) if study.time_unit else document
     return replace(findings, document=document)
 

@@ -67,9 +67,9 @@ def command(
     NEW needs the model's covariates, and no outcome. A patient who lacks one gets an empty row.
     """
     from outlive.data.atomic import check_output
-    from outlive.data.read import read_numbered
     from outlive.reporting.formats.delimited import write_csv
     from outlive.studies import predict
+    from outlive.studies.source import read_source
     from outlive.workflow.prediction import Request
 
     if output is not None:
@@ -79,7 +79,7 @@ def command(
         times=times or (),
         landmark=landmark,
         window=window or (),
-        subjects=None if subjects is None else read_numbered(subjects, **reading),
+        subjects=None if subjects is None else read_source(subjects, **reading),
         cause=cause or (),
         conditional=conditional,
         intervals=intervals,
@@ -88,7 +88,7 @@ def command(
         column=options.pairs("--column", column),
         code=options.codes(code),
     )
-    fit, patients = predict.open_model(model), read_numbered(new, sheet=sheet, **reading)
+    fit, patients = predict.open_model(model), read_source(new, sheet=sheet, **reading)
     table = predict.predictions(fit, patients, request, keep or [])
     if output is not None:
         announce([predict.write_predictions(table, output)])
