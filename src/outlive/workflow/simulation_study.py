@@ -82,9 +82,7 @@ class SimulationStudy(Result):
         empty = self.records.set_index("term")[_RECORDED[1:]].isna()
         gaps = (empty & ~empty.groupby("term").transform("all")).any(axis=1).groupby("term").sum()
         return [
-            Caution(
-                text=f"In {count:,} of the fits, '{term}' lacks a figure and is left out of its mean."
-            )
+            Caution(text=f"In {count:,} of the fits, '{term}' lacks a figure, which its row omits.")
             for term, count in gaps[gaps > 0].items()
         ]
 
