@@ -1,6 +1,7 @@
 """What every command shares, and the study files."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -118,3 +119,12 @@ def test_words_run_on_after_the_arguments_and_a_code_keeps_its_comma(outlive):
     ran = outlive("km", "c.csv", "Surv(t, e) ~ x", "--causes", "a", "b", "--na", "-9,0", "--json")
     assert json.loads(ran.out)["n"] == 5
     assert outlive("km", "--times", 30, 60, *KM[1:]).status == 0
+
+
+def test_a_stream_without_unicode_keeps_the_side_of_a_cut_off(tmp_path):
+    (tmp_path / "p.csv").write_text("age\n80\n")
+    score = ol.PointScore(name="Å", items=[ol.Item(variable="age", op=">=", threshold=55)])
+    ol.save(score, tmp_path / "s.json")
+    words = sys.executable, "-m", "outlive", "score", "p.csv", "--apply", "s.json"
+    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b">= 55" in subprocess.run(words, capture_output=True, cwd=tmp_path, env=narrow).stdout

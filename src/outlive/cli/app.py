@@ -1,6 +1,7 @@
 """The `outlive` command."""
 
 import atexit
+import codecs
 import gc
 import signal
 import sys
@@ -15,6 +16,10 @@ from typer.core import TyperCommand
 
 from outlive.cli import commands
 from outlive.errors import ConvergenceError, DataError
+
+_ASCII = str.maketrans(
+    dict(zip("≥≤≠−–×²∞Δχ", [">=", "<=", "!=", "-", "-", "x", "2", "inf", "delta ", "chi"]))
+)
 
 
 class _Command(TyperCommand):
@@ -95,9 +100,10 @@ def main(args: Sequence[str] | None = None) -> None:
         # Unwinding, as on Ctrl-C, removes a half-written file.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+        codecs.register_error("outlive", _in_ascii)
         for stream in (sys.stdout, sys.stderr):
             if reconfigure := getattr(stream, "reconfigure", None):
-                reconfigure(errors="replace")
+                reconfigure(errors="outlive")
     try:
         build()(args, prog_name="outlive")
     except DataError as error:
@@ -106,6 +112,12 @@ def main(args: Sequence[str] | None = None) -> None:
         _fail(str(error), 1)
     except MemoryError:
         _fail("There is not enough memory for this analysis.", 1)
+
+
+def _in_ascii(error: Any) -> tuple[str, int]:
+    """For a stream that cannot encode a sign, where "age ? 55" would lose a cut-off's side."""
+    text = error.object[error.start : error.end].translate(_ASCII)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def _fail(message: str, status: int) -> NoReturn:
