@@ -8,6 +8,7 @@ from scipy import stats
 
 import outlive as ol
 from benchmarks.calibration import imputation as simulation
+from benchmarks.latent_cohort import MODEL, latent_cohort
 from outlive.models.imputation import Imputer
 from outlive.numerics.rubin import Rubin, pool_limits
 from outlive.studies.missing import check_missing
@@ -251,3 +252,17 @@ def test_global_settings_are_neither_read_nor_changed(lung, tables):
     with sklearn.config_context(transform_output="pandas"):
         assert ol.impute(FORMULA, lung, m=1)[0].equals(tables[0])
     np.testing.assert_equal(np.random.get_state(), state)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("class_hazards", ["proportional", "specific"])
+def test_latent_classes_are_pooled_by_their_members(class_hazards):
+    data, options = latent_cohort(300, seed=3), MODEL | {"class_hazards": class_hazards}
+    fit = ol.joint_latent(data=data, classes=3, starts=6, **options)
+    other = fit.renumbered([1, 2, 0])
+    np.testing.assert_allclose(other.class_probabilities[3], fit.class_probabilities[1], atol=1e-5)
+    pooled = ol.pool([fit, other])
+    np.testing.assert_allclose((pooled.coef - fit.coef) / fit.se, 0, atol=1e-3)
+    np.testing.assert_allclose(pooled.se, fit.se, rtol=1e-3)
+    strangers = ol.joint_latent(data=data.assign(id=-data.id), classes=3, starts=6, **options)
+    with pytest.raises(ol.DataError, match="not the same groups"):
+        ol.pool([fit, strangers])

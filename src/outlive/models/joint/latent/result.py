@@ -1,6 +1,7 @@
 """A fitted joint latent class model."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -140,6 +141,13 @@ class LatentFit(JointFit):
         from outlive.models.joint.latent.fit import same_classes
 
         return same_classes(self, visits)
+
+    def renumbered(self, order: Sequence[int]) -> "LatentFit":
+        """The same maximum, with class `order[k] + 1` as class `k + 1`, for `ol.pool`."""
+        parameters = self.model.parameters(self.model.rows(self.parameters)[list(order)])
+        visits = from_rows(self.visits, "classes under other numbers")
+        moved = replace(self, parameters=parameters).refit_imputed(visits)
+        return replace(moved, maxima=self.maxima)
 
     def hazard_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """The event's covariates and, if hazards are proportional, each class against the last."""
