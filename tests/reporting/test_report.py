@@ -3,9 +3,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import PathCollection
 
 import outlive as ol
 from outlive.reporting.document import Document, Figure, Section
+from outlive.reporting.figures import draw
+from outlive.reporting.report import document_of
 from outlive.results.table import Caution, Table
 
 
@@ -61,3 +64,11 @@ def test_a_page_has_true_minus_signs_and_a_label_once_for_its_rows(tmp_path):
 def test_curves_state_their_level_unrounded(kidney):
     fit = ol.aft("Surv(time, status) ~ sex", kidney)
     assert "97.5% intervals" in str(fit.survival_curves(kidney.head(1), [30], level=0.975))
+
+
+def test_a_cox_report_draws_a_dot_for_each_patient_only_if_asked(kidney):
+    fit = ol.cox("Surv(time, status) ~ age + sex", kidney)
+    for include_ids, expected in ((False, []), (True, [58, 58, 76])):
+        canvases = map(draw, document_of(fit, include_ids).figures)
+        clouds = [one for canvas in canvases for one in canvas.findobj(PathCollection)]
+        assert [len(cloud.get_offsets()) for cloud in clouds] == expected

@@ -52,7 +52,9 @@ def schoenfeld(
     return draw_schoenfeld(axes(ax), fit, fit.residuals("scaled_schoenfeld")[term], transform)
 
 
-def draw_schoenfeld(ax: Axes, fit: CoxFit, scaled: pd.Series, transform: str) -> Axes:
+def draw_schoenfeld(
+    ax: Axes, fit: CoxFit, scaled: pd.Series, transform: str, dots: bool = True
+) -> Axes:
     """Draw one column of a fit's scaled Schoenfeld residuals."""
     data, term = from_rows(fit.rows, "residuals").data, str(scaled.name)
     time, values = scaled.index.to_numpy(float), scaled.to_numpy()
@@ -60,8 +62,9 @@ def draw_schoenfeld(ax: Axes, fit: CoxFit, scaled: pd.Series, transform: str) ->
     x = time_scale(data, transform, time)
     grid, trend, spread = _trend(x, values, weights)
     margin = normal_quantile(0.95) * spread * fit.se[term] * np.sqrt(weights.sum())
-    shown = in_cloud(x, values, 600)
-    ax.scatter(x[shown], values[shown], **_DOTS)
+    if dots:
+        shown = in_cloud(x, values, 600)
+        ax.scatter(x[shown], values[shown], **_DOTS)
     ax.axhline(fit.coef[term], **DASHED)
     curve(ax, grid, trend, (trend - margin, trend + margin), color=COLOURS[0])
     low, high = (trend - margin).min(), (trend + margin).max()
@@ -81,6 +84,7 @@ def cox_residuals(
     *,
     kind: str = "deviance",
     against: pd.Series | None = None,
+    dots: bool = True,
 ) -> Axes:
     """Residuals and their trend. A bend in the trend suggests a spline or a transform.
 
@@ -89,6 +93,7 @@ def cox_residuals(
         ax: The axes to draw on.
         kind: "deviance" shows outlying rows, and "martingale" the shape of an effect.
         against: A column of the table that was fitted; by default the linear predictor.
+        dots: Whether to draw each row. Without them, the trend has a rough 95% band.
     """
     _require_plain_cox(fit)
     kind = choose("kind", kind, ["deviance", "martingale"])
@@ -101,10 +106,13 @@ def cox_residuals(
     x = to_numbers(column)
     known = np.isfinite(x)
     x, y, weights = x[known], values.to_numpy()[known], data.unsorted(data.model.weights)[known]
-    ax, shown = axes(ax), in_cloud(x, y)
-    ax.scatter(x[shown], y[shown], **_DOTS)
+    ax, (grid, trend, spread) = axes(ax), _trend(x, y, weights)
+    margin = normal_quantile(0.95) * spread * np.sqrt(np.mean(weights * y**2))
+    if dots:
+        shown = in_cloud(x, y)
+        ax.scatter(x[shown], y[shown], **_DOTS)
     ax.axhline(0, **DASHED)
-    curve(ax, *_trend(x, y, weights)[:2], color=COLOURS[0])
+    curve(ax, grid, trend, None if dots else (trend - margin, trend + margin), color=COLOURS[0])
     ax.set(xlabel=str(column.name), ylabel=f"{kind.capitalize()} residual")
     return ax
 

@@ -31,7 +31,7 @@ _MOST_IN_LEAD = 3
 def page(fit: PartialFit, include_ids: bool = False) -> Document:
     """The estimates, what they predict, and the checks that the fit's rows allow."""
     sections = [Section("Data", [fit.sample.describe()]), effects_section(fit)]
-    sections += [prediction_section(fit), checks_section(fit)]
+    sections += [prediction_section(fit), checks_section(fit, include_ids)]
     return Document(fit.title, sections, fit.formula, lead(fit), methods(fit))
 
 
@@ -60,13 +60,17 @@ def prediction_section(fit: PartialFit) -> Section:
     return Section("Predictions", [replace(drawn, identifying=fit.strata_are_ids)])
 
 
-def checks_section(fit: PartialFit, transform: str = "km") -> Section:
-    """Proportional hazards and residuals, for each cause."""
-    items = [item for one in parts_of(fit) if len(one.coef) for item in _checks(one, transform)]
+def checks_section(fit: PartialFit, include_ids: bool, transform: str = "km") -> Section:
+    """Proportional hazards and residuals, for each cause.
+
+    A patient's dots in these plots give their covariates beside their time, so they count as rows.
+    """
+    parts = [one for one in parts_of(fit) if len(one.coef)]
+    items = [item for one in parts for item in _checks(one, transform, dots=include_ids)]
     return Section("Checks of the model", items)
 
 
-def _checks(fit: CoxFit, transform: str) -> list[Item]:
+def _checks(fit: CoxFit, transform: str, dots: bool) -> list[Item]:
     test, tag = fit.ph_test(transform), "" if fit.cause is None else f", cause {fit.cause}"
     items: list[Item] = [
         replace(block, title=block.title + tag)
@@ -87,7 +91,7 @@ def _checks(fit: CoxFit, transform: str) -> list[Item]:
     doubtful = [column for column in doubtful if column not in fit.infinite]
     shown = [column for column in fit.coef.index if column in doubtful[:_MOST_PANELS]]
     note = (
-        "Scaled Schoenfeld residuals, and their trend with a 95% band. It follows the dashed line "
+        "The trend of the scaled Schoenfeld residuals, with a 95% band. It follows the dashed line "
         f"if the hazard ratio is constant. The axis is spaced by {TRANSFORMS[transform]}."
     )
     if len(shown) < len(doubtful):
@@ -95,14 +99,15 @@ def _checks(fit: CoxFit, transform: str) -> list[Item]:
     across = min(len(shown), 2 if len(shown) == 4 else 3)
     if shown:
         scaled = cache(partial(fit.residuals, "scaled_schoenfeld"))
-        draws = [partial(_schoenfeld, fit, scaled, column, transform) for column in shown]
+        draws = [partial(_schoenfeld, fit, scaled, column, transform, dots) for column in shown]
         items.append(
             panels(f"Effects over time{tag}", draws, note, across, 2.1 if across == 3 else 2.6)
         )
     note = "A bend in the trend suggests that an effect is not linear."
+    note += "" if dots else " The band is a rough 95% interval."
     drawn = Figure(
         f"Martingale residuals{tag}",
-        lambda ax: cox_residuals(fit, ax, kind="martingale"),
+        lambda ax: cox_residuals(fit, ax, kind="martingale", dots=dots),
         note,
         (SIZE[0], 3),
     )
@@ -110,9 +115,14 @@ def _checks(fit: CoxFit, transform: str) -> list[Item]:
 
 
 def _schoenfeld(
-    fit: CoxFit, scaled: Callable[[], pd.DataFrame], column: str, transform: str, ax: "Axes"
+    fit: CoxFit,
+    scaled: Callable[[], pd.DataFrame],
+    column: str,
+    transform: str,
+    dots: bool,
+    ax: "Axes",
 ) -> None:
-    draw_schoenfeld(ax, fit, scaled()[column], transform)
+    draw_schoenfeld(ax, fit, scaled()[column], transform, dots)
     ax.set_ylabel(ax.get_ylabel() if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
 
 

@@ -70,7 +70,7 @@ class CoxStudy(Study):
         table_one = describe(self.formula, frame.loc[~missing.dropped], causes=self.causes)
         effects = page.effects_section(fit, more=_term_tests(fit))
         changes = [_period_items(one, each[0].cause) for one, each in zip(by_period, periods)]
-        checks = page.checks_section(first, self.ph_transform)
+        checks = page.checks_section(first, self.include_ids, self.ph_transform)
         predictions = page.prediction_section(first)
         if missing.imputed:
             note = "From the first imputed table."
