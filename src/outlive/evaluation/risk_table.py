@@ -128,7 +128,10 @@ def distinct_values(values: NDArray[Any]) -> tuple[NDArray[Any], IntArray]:
     if len(values) > 2 * _SAMPLE:
         sample = values[:: len(values) // _SAMPLE]
         if len(np.unique(sample)) < 0.99 * len(sample):
-            codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
+            # Without a hint the table is sized for every row, and falls out of the cache.
+            codes, distinct = pd.factorize(
+                values, sort=True, use_na_sentinel=False, size_hint=_SAMPLE
+            )
             return distinct, codes
     return np.unique(values, return_inverse=True)
 
