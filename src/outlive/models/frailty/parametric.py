@@ -99,11 +99,11 @@ class ParametricFrailtyFit(FrailtyFit):
         note = f"For {whom}{', at a frailty of 1' if self.has_frailty else ''}."
         if isinstance(self.baseline, KnottedBaseline) and self.baseline.knots:
             note += f" Knots at times {listed(map(format_value, self.baseline.knots), 30)}."
-        return [Table(frame, "Baseline parameters", note)]
+        return [Table(frame, "Baseline parameters", note, identifying=self.strata_are_ids)]
 
     def headline(self) -> dict[str, Any]:
-        baseline = {"baseline": self.baseline.name, "baseline_parameters": self.baseline_parameters}
-        return super().headline() | baseline
+        values = {} if self.strata_are_ids else {"baseline_parameters": self.baseline_parameters}
+        return super().headline() | {"baseline": self.baseline.name} | values
 
     def loglik_without(self, columns: Sequence[str]) -> float:
         likelihood = from_rows(self.search, "a likelihood-ratio test").likelihood
