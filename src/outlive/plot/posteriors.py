@@ -117,7 +117,7 @@ def lpml(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if not isinstance(table, pd.DataFrame) or "delta_lpml" not in table:
         raise DataError("Give the table that ol.compare makes of Bayesian fits.")
     ax, rows = axes(ax, rows_size(len(table))), np.arange(len(table))
-    gap, margin = table["delta_lpml"], 2 * table["se_delta_lpml"]
+    gap, margin = table["delta_lpml"], 2 * table["delta_lpml_se"]
     ax.axvline(0, **DASHED)
     ax.hlines(rows, gap - margin, gap + margin, color=COLOURS[0])
     ax.plot(gap, rows, "s", color=COLOURS[0])

@@ -28,10 +28,10 @@ _COX_SNELL = (
 _RANKING_HEADINGS = {
     "lpml": "LPML",
     "delta_lpml": "ΔLPML",
-    "se_delta_lpml": "its SE",
+    "delta_lpml_se": "its SE",
     "waic": "WAIC",
     "delta_waic": "ΔWAIC",
-    "se_delta_waic": "its SE ",
+    "delta_waic_se": "its SE ",
     "dic": "DIC",
 }
 
@@ -176,7 +176,7 @@ def ranking_lead(table: pd.DataFrame) -> str:
 
 def _close_to_best(table: pd.DataFrame) -> pd.Index:
     rest = table.iloc[1:]
-    return rest.index[-rest["delta_lpml"] < 2 * rest["se_delta_lpml"]]
+    return rest.index[-rest["delta_lpml"] < 2 * rest["delta_lpml_se"]]
 
 
 def ranking_figure(table: pd.DataFrame) -> Figure:

@@ -32,7 +32,7 @@ def shared_page(fit: SharedFit, include_ids: bool = False) -> Document:
     ]
     lead = f"Hazard ratios for one unit of {LINKS[fit.association]}: {'; '.join(effects)}."
     methods = (
-        f"{_marker_methods(fit)} {_hazard_methods(fit)} The baseline was {fit.family.label}, and "
+        f"{_marker_methods(fit)} {_hazard_methods(fit)} The baseline was {fit.baseline.label}, and "
         f"the log hazard was linear in {LINKS[fit.association]}. The joint likelihood was "
         "maximised, with adaptive Gauss-Hermite quadrature over the random effects; refining it "
         f"moved the log-likelihood by {fit.quadrature_error:.1g}. {_ERRORS}"

@@ -54,7 +54,7 @@ def test_row_order_and_threads_change_no_digit(frailty):
     assert str(other) == str(fit)
     assert other.table().equals(fit.table())
     assert other.cpo.sort_index().to_numpy() == pytest.approx(fit.cpo.to_numpy(), rel=1e-12)
-    assert ol.compare([fit, other])["se_delta_lpml"].max() < 1e-9
+    assert ol.compare([fit, other])["delta_lpml_se"].max() < 1e-9
 
 
 @frailties
@@ -166,7 +166,7 @@ def test_compare_ranks_by_lpml_with_the_error_of_each_difference():
     assert table["lpml"].tolist() == sorted((fit.lpml for fit in fits), reverse=True)
     best = max(fits, key=lambda fit: fit.lpml)
     gaps = np.log(fits[0].cpo / best.cpo)
-    assert table.loc[fits[0].title, "se_delta_lpml"] == pytest.approx(gaps.std() * np.sqrt(76))
+    assert table.loc[fits[0].title, "delta_lpml_se"] == pytest.approx(gaps.std() * np.sqrt(76))
     with pytest.raises(ol.DataError, match="cannot be compared"):
         ol.compare([fits[0], ol.aft(FORMULA, KIDNEY)])
 
@@ -281,3 +281,42 @@ def test_draws_keep_covariates_that_are_named_like_parameters():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ol.DataError, match=message):
         call()
+
+
+@pytest.mark.parametrize("frailty", ["gamma", "gaussian"])
+def test_the_frailty_parameter_is_a_variance_as_in_other_frailty_fits(frailty):
+    fit = kidney_fit(frailty)
+    variance = fit.hyperparameters(0.9).loc["frailty_variance"]
+    assert fit.frailty_parameter == variance["mean"]
+    assert fit.estimates().loc["frailty_parameter", "estimate"] == variance["mean"]
+    assert fit.frailty_interval(0.9) == (variance["lower"], variance["upper"])
+
+
+@pytest.mark.parametrize("seed", [-1, None, 0.5])
+def test_a_seed_must_be_a_whole_number(seed):
+    for call in (kidney_fit("gamma").draws, kidney_fit("gamma").randomised_pit):
+        with pytest.raises(ol.DataError, match="seed"):
+            call(seed=seed)
+
+
+def test_more_frailties_than_memory_holds_are_refused(monkeypatch):
+    monkeypatch.setattr("outlive.models.bayes.draws._MOST_FRAILTIES", 3800)
+    with pytest.raises(ol.DataError, match="n is at most 100:"):
+        kidney_fit("gamma").draws(101)
+
+
+@frailties
+def test_a_patient_gets_the_same_digits_alone_and_in_a_table(frailty):
+    fit = kidney_fit(frailty)
+    new = pd.DataFrame({"age": np.arange(300) % 140 / 2, "sex": 1 + (np.arange(300) > 200)})
+    curves, medians = fit.survival_curves(new, [30, 0, 200]).table(), fit.predict_median(new)
+    for row in (0, 99, 150, 299):
+        alone = new.iloc[[row]]
+        assert fit.survival_curves(alone, [30, 0, 200]).table().equals(curves.loc[[row]])
+        assert fit.predict_median(alone).equals(medians.loc[[row]])
+
+
+def test_limits_on_one_side_are_worded_from_the_smaller_change():
+    fit = ol.bayes_aft("Surv(time, status) ~ I(-sex)", KIDNEY)
+    lower, upper = 100 * (1 - fit.time_ratios().iloc[1][["lower", "upper"]])
+    assert f"interval {upper:.0f}% to {lower:.0f}% shorter;" in " ".join(str(fit).split())

@@ -117,6 +117,12 @@ def test_a_saved_model_is_judged_on_new_patients(fits, tmp_path):
     loaded, new = ol.load(ol.save(fits[1], tmp_path / "m.json")), latent_cohort(100, seed=2)
     alone, beside = (ol.landmark_accuracy(fit, [1], 3, data=new) for fit in (loaded, fits[1]))
     assert alone.table().equals(beside.table().iloc[:1])
-    assert "1 landmark, 3 ahead, on new patients: shared" in repr(alone)
+    assert "1 landmark, for events within a window of 3, on new patients: shared" in repr(alone)
     with pytest.raises(ol.DataError, match="give data="):
         ol.landmark_accuracy(loaded)
+
+
+@pytest.mark.parametrize("option", [{"seed": -1}, {"seed": None}, {"subjects": "second.csv"}])
+def test_options_that_would_be_ignored_or_random_are_refused(fits, option):
+    with pytest.raises(ol.DataError, match=next(iter(option))):
+        ol.landmark_accuracy(fits, [2], 3, **option)

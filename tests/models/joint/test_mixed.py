@@ -58,3 +58,8 @@ def test_a_saved_fit_predicts_the_same(data, tmp_path):
     fit = ol.mixed("y ~ ns(t, 2) + C(arm)", data, subject="id", random="~ t")
     ol.save(fit, tmp_path / "model.json")
     np.testing.assert_array_equal(ol.load(tmp_path / "model.json").predict(data), fit.predict(data))
+
+
+def test_only_a_coefficient_can_be_held_at_zero(data):
+    with pytest.raises(ol.DataError, match="cannot be held at zero"):
+        ol.mixed("y ~ t", data, subject="id").loglik_without(["time"])

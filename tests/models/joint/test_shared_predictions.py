@@ -121,7 +121,7 @@ def test_epoce_is_near_that_of_leaving_each_subject_out():
         fit.refit(visits.take(np.delete(everyone, k))).log_predictive(visits.take(k[None]), 2)
         for k in followed
     ]
-    assert row["at_risk"] == len(followed)
+    assert row["n_risk"] == len(followed)
     assert row["mpol"] == pytest.approx(-fit.log_predictive(visits.take(followed), 2).mean())
     assert row["cvpol"] - row["mpol"] == pytest.approx(-np.mean(left_out) - row["mpol"], rel=0.25)
 

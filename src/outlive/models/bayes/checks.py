@@ -9,6 +9,7 @@ import pandas as pd
 
 from outlive.models.bayes.criteria import Pointwise
 from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.inference import check_count
 
 UNRELIABLE_ERROR = 0.1
 """A CPO is flagged if random nodes would leave it this relative error."""
@@ -58,8 +59,8 @@ class RowChecks:
     def randomised_pit(self, seed: int) -> FloatArray:
         """Uniform under the model: a censored row's value is drawn from above its PIT."""
         pit = self.values.pit
-        uniform = np.empty(len(pit))
-        uniform[np.lexsort((pit, self.event))] = np.random.default_rng(seed).random(len(pit))
+        uniform, rng = np.empty(len(pit)), np.random.default_rng(check_count(seed, "seed", 0))
+        uniform[np.lexsort((pit, self.event))] = rng.random(len(pit))
         return np.where(self.event, pit, pit + (1 - pit) * uniform)
 
     def difference_errors(self, other: Self) -> tuple[float, float]:

@@ -37,15 +37,20 @@ class RowSums:
     def add(self, weights: FloatArray, theta: FloatArray, given: Given) -> None:
         """Nodes with their weights, on any scale that stays the same."""
         event, scale = self.posterior.rows.event, theta[:, :1]
-        jacobian = np.where(event, scale, 1.0)
-        mean, surprise = given.mean + event * np.log(scale), given.surprise / jacobian
+
+        def summed(values: FloatArray, weights: FloatArray, power: int) -> FloatArray:
+            """An event's density of log time is `scale` times that of its residual."""
+            if_event, otherwise = np.array([weights * scale[:, 0] ** power, weights]) @ values
+            return np.where(event, if_event, otherwise)
+
+        mean = given.mean + event * np.log(scale)
         self.sums[0] += weights @ mean
         self.sums[1] += weights @ (given.variance + mean**2)
-        self.sums[2] += weights @ (given.likelihood * jacobian)
-        self.sums[3] += weights @ surprise
-        self.sums[4] += weights @ (surprise * given.failing)
-        self.sums[5] += weights**2 @ surprise**2
-        self.sums[6] += weights**2 @ surprise
+        self.sums[2] += summed(given.likelihood, weights, 1)
+        self.sums[3] += summed(given.surprise, weights, -1)
+        self.sums[4] += summed(given.surprise * given.failing, weights, -1)
+        self.sums[5] += summed(given.surprise**2, weights**2, -2)
+        self.sums[6] += summed(given.surprise, weights**2, -1)
         unit = scale[:, 0] if self.posterior.effect.shifts_time else 1.0
         self.effect += (weights / unit) @ given.effect
         self.coef += weights @ (theta / scale)

@@ -179,15 +179,13 @@ def rough_integral(posterior: Posterior) -> Integral:
 def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
     """Evaluate the exact posterior at the nodes."""
     sums, weights = RowSums(posterior), np.zeros(len(nodes.weights))
-    rough_evidence = proposal.laplace.log_evidence
     # Far in the tails a node's terms can overflow; its weight is then nil and it is skipped.
     with np.errstate(all="ignore"):
-        log_rest = posterior.log_rest(nodes.points) - nodes.log_density - rough_evidence
+        log_rest = _log_rest(posterior, proposal, nodes)
         for part, residuals, spread in posterior.blocks(nodes.points):
             given = posterior.effect.given(posterior.rows, residuals, spread)
-            ratio = np.exp(np.minimum(given.loglik + log_rest[part], 100))
-            live = ratio > 1e-100
-            weights[part] = np.where(live, ratio * nodes.weights[part], 0)
+            weights[part] = _ratio(given.loglik + log_rest[part]) * nodes.weights[part]
+            live = weights[part] > 0
             theta, share = nodes.points.theta[part], weights[part]
             if not live.all():
                 theta, share, given = theta[live], share[live], Given(*(a[live] for a in given))
@@ -195,8 +193,28 @@ def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
         pointwise = sums.pointwise()
     total = weights.sum()
     error = float(np.linalg.norm(weights / total - nodes.weights))
-    log_evidence = float(rough_evidence + np.log(total))
+    log_evidence = float(proposal.laplace.log_evidence + np.log(total))
     return Integral(posterior, proposal, nodes, weights / total, log_evidence, error, pointwise)
+
+
+def exact_weights(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> FloatArray:
+    """The weights of `weigh`, without the checks of each row."""
+    with np.errstate(all="ignore"):
+        blocks = posterior.blocks(nodes.points)
+        loglik = [posterior.effect.loglik(posterior.rows, w, spread) for _, w, spread in blocks]
+        log_ratio = np.concatenate(loglik) + _log_rest(posterior, proposal, nodes)
+        weights = _ratio(log_ratio) * nodes.weights
+    return weights / weights.sum()
+
+
+def _log_rest(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> FloatArray:
+    """With the log-likelihood, this makes the log of the exact density over the approximate one."""
+    return posterior.log_rest(nodes.points) - nodes.log_density - proposal.laplace.log_evidence
+
+
+def _ratio(log_ratio: FloatArray) -> FloatArray:
+    ratio = np.exp(np.minimum(log_ratio, 100))
+    return np.where(ratio > 1e-100, ratio, 0)
 
 
 def pareto_k(weights: FloatArray) -> float:

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from outlive.errors import DataError
-from outlive.models.bayes.cubature import Integral, pareto_k, weigh
+from outlive.models.bayes.cubature import Integral, exact_weights, pareto_k
 from outlive.models.bayes.summarise import hyperparameter_names
 from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.inference import check_count
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 
 _PROPOSALS_PER_DRAW = 4
-_MOST_DRAWS = 1_000_000
+_MOST_DRAWS, _MOST_FRAILTIES = 1_000_000, 100_000_000
 _WORST_K = 0.7
 _DIMENSIONS = ("chain", "draw", "cluster_id")
 
@@ -75,9 +76,11 @@ def draw(
     integrals: Sequence[Integral], names: list[str], clusters: pd.Index, n: int, seed: int
 ) -> Draws:
     """`n` draws, shared equally among the posteriors; `names` are those of the coefficients."""
-    if not isinstance(n, int | np.integer) or not 1 <= n <= _MOST_DRAWS:
-        raise DataError(f"n is {n!r}: give a whole number of draws from 1 to {_MOST_DRAWS:,}.")
-    rng, each = np.random.default_rng(seed), -(-n // len(integrals))
+    each = -(-check_count(n, "n", 1, _MOST_DRAWS) // len(integrals))
+    if n * len(clusters) > _MOST_FRAILTIES:
+        most = _MOST_FRAILTIES // len(clusters)
+        raise DataError(f"With {len(clusters):,} clusters n is at most {most:,}: got {n:,}.")
+    rng = np.random.default_rng(check_count(seed, "seed", 0))
     parameters, frailties, checks = zip(
         *(_draw(one, each, len(clusters), rng) for one in integrals)
     )
@@ -104,7 +107,7 @@ def _draw(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     posterior, proposal = integral.posterior, integral.proposal
     nodes = proposal.sample(max(_PROPOSALS_PER_DRAW * n, 400), rng)
-    weights = weigh(posterior, proposal, nodes).weights
+    weights = exact_weights(posterior, proposal, nodes)
     points = nodes.points.take(resample(weights, n))
     *columns, log_sigma, log_sd = posterior.natural(points).T
     if posterior.sigma_prior is not None:

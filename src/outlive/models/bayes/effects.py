@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaincinv, gammaln, ndtr, zeta
+from scipy.special import betaln, digamma, gammaincinv, gammaln, log_ndtr, ndtr
 
 from outlive.families.closed_laws import GammaFrailty
 from outlive.families.log_time import EXTREME_VALUE, LOGISTIC, NORMAL, ErrorLaw
@@ -54,6 +54,10 @@ class Effect(ABC):
     def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
         """For a row of `w` and an entry of `spread` per parameter value."""
 
+    def loglik(self, rows: Rows, w: FloatArray, spread: FloatArray) -> FloatArray:
+        """That of `given`, where nothing else is wanted."""
+        return self.given(rows, w, spread).loglik
+
     def effects_at(
         self, rows: Rows, w: FloatArray, spread: FloatArray, scores: FloatArray
     ) -> FloatArray:
@@ -68,10 +72,22 @@ class Effect(ABC):
 
     def _hazards(self, event: BoolArray, w: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The log hazard at events (0 elsewhere), and the cumulative hazard."""
-        w = np.minimum(w, _LARGEST_EXPONENT)
-        log_hazard = np.zeros_like(w)
-        log_hazard[..., event] = self.law.log_hazard(w[..., event])[0]
-        return log_hazard, self.law.cumulative_hazard(w)[0]
+        log_hazard, hazard = hazards(self.law, np.minimum(w, _LARGEST_EXPONENT))
+        return log_hazard * event, hazard
+
+
+def hazards(law: ErrorLaw, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The log hazard and the cumulative hazard, without the cost of their derivatives."""
+    if law is EXTREME_VALUE:
+        return z, np.exp(z)
+    if law is LOGISTIC:
+        rest = np.log1p(np.exp(-np.abs(z)))
+        return np.minimum(z, 0) - rest, np.maximum(z, 0) + rest
+    tail = ndtr(-np.abs(z))  # Twice as fast as log_ndtr, until it underflows.
+    cumulative = -np.where(z > 0, np.log(tail + 1e-300), np.log1p(-tail))
+    if (far := z > 30).any():
+        cumulative[far] = -log_ndtr(-z[far])
+    return cumulative - (z**2 + np.log(2 * np.pi)) / 2, cumulative
 
 
 class NoEffect(Effect):
@@ -102,28 +118,31 @@ class GammaEffect(Effect):
         hessian = (design.T * second) @ design + (slopes.T * moment.dss) @ slopes
         return float(log_hazard[0].sum() + moment.value.sum()), first @ design, hessian
 
+    def loglik(self, rows: Rows, w: FloatArray, spread: FloatArray) -> FloatArray:
+        log_hazard, hazard = self._hazards(rows.event, w)
+        return _gamma_loglik(rows, log_hazard, rows.by_cluster(hazard), spread[:, None] ** -2.0)
+
     def given(self, rows: Rows, w: FloatArray, spread: FloatArray) -> Given:
-        event, cluster, prior = rows.event, rows.cluster, spread[:, None] ** -2.0
-        log_hazard, hazard = self._hazards(event, w)
+        event, prior = rows.event.astype(float), spread[:, None] ** -2.0
+        log_hazard, hazard = self._hazards(rows.event, w)
         exposure = rows.by_cluster(hazard)
         # Special functions of the shape are taken once for each number of events.
         counts, which = rows.distinct_events
-        shapes, some = prior + counts, np.maximum(counts, 1)
-        log_rising = (counts > 0) * (gammaln(some) - betaln(prior, some) - some * np.log(prior))
-        by_cluster = log_rising[:, which] - shapes[:, which] * np.log1p(exposure / prior)
-        log_frailty = digamma(shapes)[:, which] - np.log(prior + exposure)
-        shape, rate = shapes[:, which[cluster]], (prior + exposure)[:, cluster]
+        shapes, rates = prior + counts, prior + exposure
+        log_frailty = digamma(shapes).take(which, axis=1) - np.log(rates)
+        by_cluster = prior + rows.events, rates, log_frailty, _trigamma(shapes).take(which, axis=1)
+        shape, rate, mean_log, variance_log = map(rows.by_row, by_cluster)
         share = hazard / rate
-        mean = log_hazard + event * log_frailty[:, cluster] - shape * share
-        variance = shape * share**2 + event * (zeta(2, shapes)[:, which[cluster]] - 2 * share)
+        expected = shape * share
+        mean = log_hazard + event * mean_log - expected
+        variance = expected * share + event * (variance_log - 2 * share)
         likelihood = np.exp(log_hazard - (shape + event) * np.log1p(share))
-        likelihood *= np.where(event, shape / rate, 1.0)
+        likelihood *= np.where(rows.event, shape / rate, 1.0)
         other_shape, other_rate = shape - event, np.maximum(rate - hazard, prior)
-        log_survival = -other_shape * np.log1p(hazard / other_rate)
-        surprise = np.exp(np.minimum(-log_survival - log_hazard, _LARGEST_EXPONENT))
-        surprise *= np.where(event, rate / other_shape, 1.0)
-        loglik = log_hazard.sum(axis=1) + by_cluster.sum(axis=1)
-        failing = -np.expm1(log_survival)
+        cumulative = other_shape * np.log1p(hazard / other_rate)
+        surprise = np.exp(np.minimum(cumulative - log_hazard, _LARGEST_EXPONENT))
+        surprise *= np.where(rows.event, rate / other_shape, 1.0)
+        loglik, failing = _gamma_loglik(rows, log_hazard, exposure, prior), -np.expm1(-cumulative)
         return Given(loglik, mean, variance, likelihood, surprise, failing, log_frailty)
 
     def effects_at(
@@ -134,9 +153,24 @@ class GammaEffect(Effect):
         if scores.shape[1] == 1:
             counts, which = rows.distinct_events
         log_gamma = np.log(np.maximum(gammaincinv(prior + counts, ndtr(scores)), 1e-300))
-        return log_gamma[:, which] - np.log(
-            prior + rows.by_cluster(self._hazards(rows.event, w)[1])
-        )
+        exposure = rows.by_cluster(self._hazards(rows.event, w)[1])
+        return log_gamma[:, which] - np.log(prior + exposure)
+
+
+def _gamma_loglik(
+    rows: Rows, log_hazard: FloatArray, exposure: FloatArray, prior: FloatArray
+) -> FloatArray:
+    """`exposure` is each cluster's cumulative hazard, and `prior` the frailty's precision."""
+    counts, which = rows.distinct_events
+    some = np.maximum(counts, 1)
+    log_rising = (counts > 0) * (gammaln(some) - betaln(prior, some) - some * np.log(prior))
+    by_cluster = log_rising.take(which, axis=1) - (prior + rows.events) * np.log1p(exposure / prior)
+    return log_hazard.sum(axis=1) + by_cluster.sum(axis=1)
+
+
+def _trigamma(x: FloatArray) -> FloatArray:
+    """Good to nine digits, and ten times as fast as SciPy's."""
+    return (digamma(x * (1 + 1e-5)) - digamma(x * (1 - 1e-5))) / (2e-5 * x)
 
 
 class GaussianEffect(Effect):

@@ -14,7 +14,7 @@ from outlive.models.bayes.effects import Effect, NoEffect
 from outlive.models.bayes.margins import beyond_margins
 from outlive.models.bayes.priors import VAGUE_VARIANCE, SpreadPrior
 from outlive.models.bayes.rows import Rows
-from outlive.numerics.arrays import FloatArray, IntArray
+from outlive.numerics.arrays import FloatArray, IntArray, row_slices
 from outlive.numerics.optimize import Derivatives
 from outlive.numerics.special import Triple
 
@@ -103,8 +103,7 @@ class Posterior:
     def blocks(self, points: Points) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
         """Residuals and spreads, a few points at a time to keep memory linear."""
         size, spread = max(_BLOCK // len(self.rows.event), 1), np.exp(points.log_spread)
-        for first in range(0, len(spread), size):
-            part = slice(first, first + size)
+        for part in row_slices(len(spread), size):
             yield part, points.theta[part] @ self.rows.design.T, spread[part]
 
     def effects_at(self, points: Points, scores: FloatArray) -> FloatArray:

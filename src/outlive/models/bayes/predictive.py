@@ -1,11 +1,12 @@
 """The posterior predictive law of a new patient's time, in a new cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.interpolate import make_interp_spline
 from scipy.special import ndtr
 
@@ -13,12 +14,14 @@ from outlive.families.closed_laws import GammaFrailty
 from outlive.families.log_time import AFT_FAMILIES, ErrorLaw
 from outlive.models.bayes.cubature import Integral
 from outlive.models.bayes.draws import resample
+from outlive.models.bayes.effects import hazards
 from outlive.models.bayes.marginal import SCORES, at_probabilities, smoothed
-from outlive.numerics.arrays import FloatArray, IntArray, row_dot
+from outlive.numerics.arrays import FloatArray, IntArray, row_dot, row_slices
 from outlive.savable import savable
 
-_CELLS = 200_000  # Patients times nodes held at once.
+_CELLS = 30_000  # Patients times nodes held at once: what fits in a core's cache.
 _RESIDUALS = np.linspace(-25, 15, 1601)  # Over the sd that the effect gives them.
+_LOG_HAZARDS = np.log([1e-300, 1e3])
 
 
 @savable
@@ -56,28 +59,27 @@ class Predictive:
         self, x: FloatArray, times: FloatArray, probabilities: FloatArray | None = None
     ) -> FloatArray:
         """The posterior mean by patient and time, and then the quantiles asked for."""
-        sigma, asked = np.exp(self.nodes[:, -2]), 0 if probabilities is None else len(probabilities)
-        found = np.ones((1 + asked, len(x), len(times)))
-        for rows in self._blocks(len(x)):
-            location = self._location(x[rows])
+        weights = None if probabilities is None else self._quantile_weights(1 - probabilities)
+        layers = 1 if weights is None else 1 + len(weights)
+
+        def predict(location: FloatArray) -> FloatArray:
+            found = np.ones((layers, len(location), len(times)))
             for k in np.flatnonzero(times):
-                hazard = self._cumulative_hazard((np.log(times[k]) - location) / sigma)
-                found[0, rows, k] = np.exp(-hazard).mean(axis=1)
-                if probabilities is not None:
-                    log_hazard = np.log(np.clip(hazard, 1e-300, 1e3))
-                    found[1:, rows, k] = np.exp(
-                        -np.exp(self._quantiles(log_hazard, 1 - probabilities))
-                    )
-        return found
+                log_hazard, hazard = self._cumulative_hazard(np.log(times[k]) - location)
+                found[0, :, k] = np.exp(-hazard).mean(axis=1)
+                if weights is not None:
+                    limits = _quantiles(np.clip(log_hazard, *_LOG_HAZARDS), weights)
+                    found[1:, :, k] = np.exp(-np.exp(limits))
+            return found
+
+        return self._by_patient(predict, x)
 
     def median(self, x: FloatArray, probabilities: FloatArray) -> FloatArray:
         """Posterior quantiles of each patient's median time: a row for each probability."""
         offset = np.exp(self.nodes[:, -2]) * self._median_residual()
-        found = np.empty((len(probabilities), len(x)))
-        for rows in self._blocks(len(x)):
-            found[:, rows] = self._quantiles(self._location(x[rows]) + offset, probabilities)
+        weights = self._quantile_weights(probabilities)
         with np.errstate(over="ignore"):
-            return np.exp(found)
+            return np.exp(self._by_patient(lambda at: _quantiles(at + offset, weights), x))
 
     def draw_times(self, x: FloatArray, clusters: IntArray, rng: np.random.Generator) -> FloatArray:
         """One cohort's times: a value of the parameters, then a frailty for each cluster."""
@@ -99,29 +101,33 @@ class Predictive:
     def _spread(self) -> FloatArray:
         return np.exp(self.nodes[:, -1] - (self.frailty == "gaussian") * self.nodes[:, -2])
 
-    def _blocks(self, n: int) -> list[slice]:
-        size = max(_CELLS // len(self.nodes), 1)
-        return [slice(first, first + size) for first in range(0, n, size)]
+    def _by_patient(self, predict: Callable[[FloatArray], FloatArray], x: FloatArray) -> FloatArray:
+        """`predict` takes mean log times by patient and node, and has patients in its second axis.
 
-    def _location(self, x: FloatArray) -> FloatArray:
-        # Not BLAS, so that equal patients get exactly equal predictions.
-        return self.nodes[:, 0] + np.einsum(
-            "ij,kj->ik", np.ascontiguousarray(x), self.nodes[:, 1:-2]
-        )
+        Like patients are predicted once. Without BLAS, no patient's digits depend on the others.
+        """
+        design = np.column_stack([np.ones(len(x)), x])
+        kind = pd.DataFrame(design).groupby(list(range(design.shape[1])), sort=False).ngroup()
+        distinct, coef = design[~kind.duplicated().to_numpy()], self.nodes[:, :-2].T.copy()
+        blocks = row_slices(max(len(distinct), 1), max(_CELLS // len(self.nodes), 1))
+        parts = [predict(np.einsum("ij,jk->ik", distinct[rows], coef)) for rows in blocks]
+        return np.concatenate(parts, axis=1)[:, kind.to_numpy()]
 
-    def _cumulative_hazard(self, w: FloatArray) -> FloatArray:
-        """Minus log survival averaged over the frailty, for a column of residuals per node."""
+    def _cumulative_hazard(self, gap: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """log H and H, of survival averaged over the frailty. `gap` is log time less its mean."""
+        sigma = np.exp(self.nodes[:, -2])
         if self.frailty == "gaussian":
             table, step = self._averaged_log_hazard, _RESIDUALS[1] - _RESIDUALS[0]
-            place = (w / np.hypot(1, self._spread) - _RESIDUALS[0]) / step
-            left = np.clip(place, 0, len(_RESIDUALS) - 2).astype(np.intp)
-            flat = left + np.arange(len(table)) * len(_RESIDUALS)
-            low, high = table.take(flat), table.take(flat + 1)
-            return np.exp(np.minimum(low + (place - left) * (high - low), 300))
-        hazard = self._law.cumulative_hazard(np.minimum(w, 300))[0]
+            place = gap * (1 / (sigma * np.hypot(1, self._spread) * step)) - _RESIDUALS[0] / step
+            left = np.floor(np.clip(place, 0, len(_RESIDUALS) - 2))
+            flat = (left + np.arange(len(table)) * len(_RESIDUALS)).astype(np.intp)
+            low, high = table.take(flat), table.ravel()[1:].take(flat)
+            log_hazard = np.minimum(low + (place - left) * (high - low), 300)
+            return log_hazard, np.exp(log_hazard)
+        hazard = hazards(self._law, np.minimum(gap / sigma, 300))[1]
         if self.frailty == "gamma":
-            return np.log1p(self._spread**2 * hazard) / self._spread**2
-        return hazard
+            hazard = np.log1p(self._spread**2 * hazard) / self._spread**2
+        return np.log(hazard + 1e-300), hazard
 
     @cached_property
     def _averaged_log_hazard(self) -> FloatArray:
@@ -141,20 +147,25 @@ class Predictive:
         variance = self._spread**2 if self.frailty == "gamma" else np.full(len(self.nodes), 1e-30)
         return self._law.quantile(np.expm1(np.minimum(variance * np.log(2), 300)) / variance)
 
-    def _quantiles(self, values: FloatArray, probabilities: FloatArray) -> FloatArray:
-        """Smoothed quantiles of each row: with equal weights, a linear map of its sorted values."""
-        place = np.clip(ndtr(SCORES) * len(self.nodes) - 0.5, 0, len(self.nodes) - 1.000001)
-        left, ordered = place.astype(np.intp), np.sort(values, axis=1)
-        raw = ordered[:, left] + (place - left) * (ordered[:, left + 1] - ordered[:, left])
-        limits = at_probabilities(smoothed(raw), probabilities)
-        return np.clip(limits, ordered[:, :1], ordered[:, -1:]).T
+    def _quantile_weights(self, probabilities: FloatArray) -> FloatArray:
+        """With equal weights, each smoothed quantile is a fixed sum of the sorted values."""
+        size = len(self.nodes)
+        place = np.clip(ndtr(SCORES) * size - 0.5, 0, size - 1)
+        to_raw = np.maximum(1 - np.abs(place - np.arange(size)[:, None]), 0)
+        return at_probabilities(smoothed(to_raw), probabilities).T.copy()
+
+
+def _quantiles(values: FloatArray, weights: FloatArray) -> FloatArray:
+    """A column for each row of `values`, which are sorted in place."""
+    values.sort(axis=1)
+    return np.clip(np.einsum("qk,ik->qi", weights, values), values[:, 0], values[:, -1])
 
 
 def _average_over_effect(law: ErrorLaw, scaled: FloatArray, spread: float) -> FloatArray:
     z = np.arange(-8.5, 8.5, 0.6 / max(spread, 1))
     weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
     w = scaled[:, None] * np.hypot(1, spread) - spread * z
-    hazard = law.cumulative_hazard(np.minimum(w, 300))[0]
+    hazard = hazards(law, np.minimum(w, 300))[1]
     failed, least = -np.expm1(-hazard) @ weights, hazard.min(axis=1)
     far = least - np.log(np.exp(least[:, None] - hazard) @ weights)
     return np.log(

@@ -108,7 +108,7 @@ class BayesFit(Fit):
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         table = self.table(level)
         if self.has_frailty:
-            table.loc["frailty_parameter"] = self.hyperparameters(level).loc[self._frailty_name]
+            table.loc["frailty_parameter"] = self.hyperparameters(level).loc["frailty_variance"]
         table = table.rename(columns={"mean": "estimate", "sd": "se"})
         return table.drop(columns="median").assign(p_value=np.nan)
 
@@ -119,8 +119,16 @@ class BayesFit(Fit):
 
     @property
     def frailty_parameter(self) -> float:
-        """The posterior mean of a gamma frailty's variance, or of a Gaussian effect's sd."""
-        return self._mean_of(self._frailty_name, 0.0)
+        """The posterior mean of the variance of the gamma frailty, or of the Gaussian effect."""
+        return self._mean_of("frailty_variance", 0.0)
+
+    def frailty_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The credible interval of `frailty_parameter`."""
+        probabilities = tails(level)
+        if not self.has_frailty:
+            return 0.0, 0.0
+        lower, _, upper = self.hyperparameter_marginals["frailty_variance"].quantile(probabilities)
+        return float(lower), float(upper)
 
     @property
     def kendall_tau(self) -> float:
@@ -265,10 +273,10 @@ class BayesFit(Fit):
         return {
             "lpml": self.lpml,
             "delta_lpml": self.lpml - best.lpml,
-            "se_delta_lpml": errors[0],
+            "delta_lpml_se": errors[0],
             "waic": self.waic,
             "delta_waic": self.waic - best.waic,
-            "se_delta_waic": errors[1],
+            "delta_waic_se": errors[1],
             "p_waic": self.p_waic,
             "dic": self.dic,
             "p_dic": self.p_dic,
@@ -295,10 +303,6 @@ class BayesFit(Fit):
             *([sentences] if sentences else []),
             f"{wording.criteria_sentence(self)}\n{wording.priors_sentence(self)}",
         ]
-
-    @property
-    def _frailty_name(self) -> str:
-        return "frailty_variance" if self.frailty == "gamma" else "frailty_sd"
 
     @cached_property
     def _cluster_marginals(self) -> tuple[FloatArray, FloatArray]:

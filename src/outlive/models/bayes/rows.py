@@ -47,7 +47,11 @@ class Rows:
     @cached_property
     def bounds(self) -> IntArray:
         """Where each cluster starts, and where the last one ends."""
-        return np.append(0, np.cumsum(np.bincount(self.cluster)))
+        return np.append(0, np.cumsum(self._sizes))
+
+    @cached_property
+    def _sizes(self) -> IntArray:
+        return np.bincount(self.cluster)
 
     @cached_property
     def events(self) -> IntArray:
@@ -80,6 +84,10 @@ class Rows:
     def by_cluster(self, values: FloatArray, axis: int = -1) -> FloatArray:
         """Sums over each cluster's rows."""
         return np.add.reduceat(values, self.bounds[:-1], axis=axis)
+
+    def by_row(self, values: FloatArray) -> FloatArray:
+        """Each cluster's value, in the last axis, for each of its rows."""
+        return values.repeat(self._sizes, axis=-1)
 
     def clusters(self, first: int, last: int) -> "Rows":
         """The rows of the clusters from `first` up to, but not including, `last`."""

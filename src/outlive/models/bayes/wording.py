@@ -94,7 +94,7 @@ def effect_sentences(fit: "BayesFit") -> dict[str, str]:
         article = "an" if re.match(r"8|1[18]\D", change) else "a"
         sentences[column] = (
             f"{_subject(design, which, part)} is associated with {article} {change} survival time "
-            f"(95% credible interval {_change(lower)} to {_change(upper)}; probability {chance} "
+            f"(95% credible interval {_span(lower, upper)}; probability {chance} "
             f"that it is {'shorter' if ratio < 1 else 'longer'})."
         )
     return sentences
@@ -106,6 +106,14 @@ def _subject(design: Design, which: int, part: int) -> str:
         reference, level = (f"{covariate.name} = {covariate.levels[k]}" for k in (0, part))
         return f"Compared with {reference}, {level}"
     return f"One unit more of {covariate.name}"
+
+
+def _span(lower: float, upper: float) -> str:
+    """Limits on one side of 1 share their last word, and run from the smaller change."""
+    if lower < 1 <= upper:
+        return f"{_change(lower)} to {_change(upper)}"
+    near, far = (lower, upper) if lower >= 1 else (upper, lower)
+    return f"{_change(near).rsplit(' ', 1)[0]} to {_change(far)}"
 
 
 def _change(ratio: float) -> str:

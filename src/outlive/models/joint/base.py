@@ -17,7 +17,7 @@ from outlive.models.joint.epoce import epoce_table, since_landmark
 from outlive.models.joint.marker_fit import MarkerFit, estimates_table, marker_fields
 from outlive.models.joint.naming import effect_parts, term_columns
 from outlive.models.joint.simulate import Drawn, simulate_cohort
-from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.arrays import FloatArray
 from outlive.numerics.inference import normal_quantile
 from outlive.numerics.optimize import Optimum
 from outlive.results.curves import Curves, by_time, check_times, survival_limits
@@ -240,13 +240,13 @@ class JointFit(MarkerFit):
     def _incidence(
         self, history: History, landmark: float, times: FloatArray, causes: slice, with_se: bool
     ) -> FloatArray:
-        """The chance of these `causes` by subject and ascending time; under it, if asked, its se."""
+        """The chance of these `causes` by subject and ascending time; then, if asked, its se."""
 
     @abstractmethod
     def _trajectory(
         self, history: History, landmark: float, times: FloatArray, with_se: bool
     ) -> FloatArray:
-        """The mean of the marker's true level by subject and time; under it, its sd.
+        """The mean of the marker's true level by subject and time; then its sd.
 
         The sd takes the parameters as known, unless `with_se`.
         """
@@ -315,11 +315,6 @@ class JointFit(MarkerFit):
         free, lower, upper = limits
         label = f"Cumulative incidence of cause {cause}" if len(self.causes) > 1 else "Risk"
         return Curves.from_arrays((1 - free, 1 - upper, 1 - lower), index, times, label, level)
-
-    def _held(self, columns: Sequence[str], allowed: list[str]) -> BoolArray:
-        if refused := [name for name in columns if name not in allowed]:
-            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
-        return self.coef.index.isin(columns)
 
 
 def event_free(risk: FloatArray, se: FloatArray, level: float) -> _Limits:

@@ -55,8 +55,8 @@ def epoce_table(
     return pd.DataFrame(
         {
             "landmark": landmarks,
-            "at_risk": count.astype(int),
-            "events": events.astype(int),
+            "n_risk": count.astype(int),
+            "n_events": events.astype(int),
             "mpol": surprise / count,
             "cvpol": (surprise + optimism * visits.n / (visits.n - 1)) / count,
         }

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from outlive.data.visits import VisitLayout, Visits
+from outlive.errors import DataError
 from outlive.families.registry import choose
 from outlive.models.joint.marker import random_covariance, relative_factor
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.optimize import Optimum
 from outlive.results.curves import log_limits
 from outlive.results.fit import LikelihoodFit, from_rows, wald_table
@@ -69,6 +70,11 @@ class MarkerFit(LikelihoodFit):
     @abstractmethod
     def _fitted(self, visits: Visits) -> tuple[FloatArray, FloatArray]:
         """Each reading's marginal and conditional fitted value."""
+
+    def _held(self, columns: Sequence[str], allowed: list[str]) -> BoolArray:
+        if refused := [name for name in columns if name not in allowed]:
+            raise DataError(f"{refused} cannot be held at zero: choose from {allowed}.")
+        return self.coef.index.isin(columns)
 
     @staticmethod
     def _kind(kind: str, *others: str) -> str:

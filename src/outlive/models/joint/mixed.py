@@ -60,7 +60,7 @@ class MixedFit(MarkerFit):
 
     def loglik_without(self, columns: Sequence[str]) -> float:
         products = products_of(from_rows(self.visits, "a likelihood-ratio test"))
-        return fit_marker(products, self.coef.index.isin(columns)).value
+        return fit_marker(products, self._held(columns, list(self.coef.index))).value
 
     def headline(self) -> dict[str, Any]:
         return super().headline() | {"sigma": self.sigma}

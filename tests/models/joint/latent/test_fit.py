@@ -168,3 +168,22 @@ def test_a_landmark_in_another_unit_is_refused(fit, data):
 def test_too_many_classes_are_refused(data):
     with pytest.raises(ol.ConvergenceError, match="do not hold 3 classes"):
         fit_to(data[data["id"] < 15], membership=None)
+
+
+def test_class_trajectories_are_at_the_mean_of_everyone_when_arms_alternate():
+    data = latent_cohort(1200, visits=3).assign(x=lambda rows: rows["id"] % 2)
+    fit = fit_to(data, classes=1)
+    expected = fit.coef["marker:Intercept"] + fit.coef["marker:x"] / 2
+    assert fit.class_trajectories().estimate.iloc[0, 0] == pytest.approx(expected)
+
+
+def test_blocks_change_no_prediction(fit, data, monkeypatch):
+    def predictions():
+        curves = fit.risk_curves(data, 2, [1, 2]), fit.marker_curves(data, 2, [3])
+        return [*(one.table() for one in curves), fit.predict_class(data, 2), fit.epoce([1, 8])]
+
+    whole = predictions()
+    monkeypatch.setattr(type(fit), "_BLOCK", 100)
+    monkeypatch.setattr("outlive.models.joint.epoce._BLOCK", 100)
+    for found, expected in zip(predictions(), whole):
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-9)

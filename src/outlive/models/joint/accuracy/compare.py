@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from outlive.models.joint.accuracy.within_folds import auc_within_folds
 from outlive.models.joint.base import JointFit
 from outlive.models.joint.latent.result import LatentFit
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
-from outlive.numerics.inference import normal_quantile
+from outlive.numerics.inference import check_count, normal_quantile
 from outlive.numerics.parallel import Failure
 from outlive.results.curves import check_times
 from outlive.results.table import Caution
@@ -75,8 +74,11 @@ def landmark_accuracy(
     named = _named(fits)
     first = next(iter(named.values()))
     normal_quantile(level)
-    if not (isinstance(folds, Integral) and folds != 1 and 0 <= folds <= min(MAX_FOLDS, first.n)):
-        raise DataError(f"folds is {folds!r}: give a number from 2 to {MAX_FOLDS}, or 0 for none.")
+    check_count(seed, "seed", 0)
+    if check_count(folds, "folds", 0, min(MAX_FOLDS, first.n)) == 1:
+        raise DataError("folds is 1: give 2 or more, or 0 to judge the fits in-sample.")
+    if data is None and subjects is not None:
+        raise DataError("subjects= is the second table of data=: give both, or neither.")
     column = first.cause_columns(cause).start or 0
     own = {name: fit.visits for name, fit in named.items() if fit.visits is not None}
     if data is None and len(own) < len(named):
@@ -225,7 +227,7 @@ def _judge(
         means=mean_estimates,
         mean_differences=mean_differences,
         counts=pd.DataFrame(
-            counts.values(), pd.Index(counts, name="landmark"), ["at_risk", "cases", "controls"]
+            counts.values(), pd.Index(counts, name="landmark"), ["n_risk", "cases", "controls"]
         ),
         window=task.window,
         validation=validation,

@@ -43,6 +43,10 @@ class LandmarkAccuracy(Result):
         """Each model's mean AUC over the landmarks."""
         return self.means.loc["auc"]
 
+    @property
+    def _within(self) -> str:
+        return f"for events within a window of {self.window:g}"
+
     def table(self) -> pd.DataFrame:
         """A row per landmark and model, with each measure and its standard error."""
         columns = {
@@ -60,19 +64,19 @@ class LandmarkAccuracy(Result):
         """The main result in a sentence or two."""
         means = "; ".join(f"{name} {row.estimate:.3f}" for name, row in self.mean_auc.iterrows())
         over = f"{len(self.counts)} landmark{'s' * (len(self.counts) > 1)}"
-        text = f"Mean AUC over {over}, {self.window:g} ahead, {self.validation}: {means}."
+        text = f"Mean AUC over {over}, {self._within}, {self.validation}: {means}."
         if self.mean_differences.empty:
             return text
         pair, row = next(self.mean_differences.loc["auc"].iterrows())
-        interval = f"{self.level:.0%} interval {row['lower']:.3f} to {row['upper']:.3f}"
+        interval = f"{self.level * 100:g}% interval {row['lower']:.3f} to {row['upper']:.3f}"
         return f"{text} The difference, {pair}, is {row['estimate']:.3f} ({interval})."
 
     def summary(self, by_landmark: bool = True) -> list[Block]:
-        limits = {"lower": f"{self.level:.0%} lower", "upper": f"{self.level:.0%} upper"}
+        limits = {"lower": f"{self.level * 100:g}% lower", "upper": f"{self.level * 100:g}% upper"}
         formats = dict.fromkeys(["estimate", "se", *limits, *self.table().columns], ".3f")
         headings = limits | MEASURES | {f"{name}_se": "SE" for name in MEASURES}
         meaning = (
-            f"Predictions are {self.window:g} ahead, for those at risk at the landmark. Higher is "
+            f"Predictions are {self._within}, among those at risk. Higher is "
             "better for AUC, and lower for the Brier score and for EPOCE, which judges the whole "
             "of the remaining follow-up."
         )
@@ -89,7 +93,7 @@ class LandmarkAccuracy(Result):
                 title,
                 note,
                 formats | {"landmark": "g"},
-                headings | {"at_risk": "at risk"},
+                headings | {"n_risk": "at risk"},
             )
             for frame, title, note in parts[: None if by_landmark else 2]
             if len(frame)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from outlive.models.joint.latent.typical import typical_subject
 from outlive.models.joint.marker_fit import singular_caution
 from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.differences import jacobian
+from outlive.numerics.inference import check_count
 from outlive.numerics.parallel import one_thread
 from outlive.results.table import Caution
 
@@ -137,10 +137,7 @@ def latent_model(
     class_hazards: str,
 ) -> LatentModel:
     """The model's structure, from the options as users give them."""
-    if isinstance(classes, bool) or not (
-        isinstance(classes, Integral) and 1 <= classes <= MAX_CLASSES
-    ):
-        raise DataError(f"classes is {classes!r}: give a whole number from 1 to {MAX_CLASSES}.")
+    classes = check_count(classes, "classes", 1, MAX_CLASSES)
     if visits.n < FEWEST_SUBJECTS * classes:
         raise DataError(
             f"{visits.n} subjects are too few for {classes} classes: each needs "
@@ -149,7 +146,7 @@ def latent_model(
     form = choose("class_hazards", class_hazards, ["proportional", "specific"])
     family = get_baseline(baseline)
     return LatentModel(
-        classes=int(classes),
+        classes=classes,
         proportional=form == "proportional",
         baselines=tuple(family.adapt(visits.outcome.time, e > 0) for e in visits.events.T),
         specific=_specific_columns(visits, class_specific),
@@ -164,10 +161,9 @@ def start_search(
     model: LatentModel, visits: Visits, starts: int | None, seed: int, n_jobs: int
 ) -> Search:
     """A search that has yet to run."""
-    if starts is not None and not (isinstance(starts, Integral) and 1 <= starts <= MAX_STARTS):
-        raise DataError(f"starts is {starts!r}: give a whole number from 1 to {MAX_STARTS:,}.")
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise DataError(f"seed is {seed!r}: give a whole number, 0 or more.")
+    if starts is not None:
+        check_count(starts, "starts", 1, MAX_STARTS)
+    check_count(seed, "seed", 0)
     return Search(model.with_classes(1), visits, starts, seed, n_jobs)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from outlive.models.joint.latent.likelihood import Likelihood
 from outlive.models.joint.latent.model import LatentModel
 from outlive.numerics.arrays import FloatArray
-from outlive.numerics.inference import chi2_p_value
+from outlive.numerics.inference import chi2_p_value, score_statistic
 from outlive.numerics.optimize import Optimum
 from outlive.savable import savable
 
@@ -78,7 +78,5 @@ def _test(total: FloatArray, parts: FloatArray, causes: tuple[object, ...]) -> S
 def _chi_square(total: FloatArray, variance: FloatArray) -> tuple[float, int, float]:
     """Random effects with a singular covariance leave fewer directions to test."""
     scale = np.sqrt(variance.diagonal()) + 1e-300
-    values, vectors = np.linalg.eigh(variance / scale / scale[:, None])
-    kept = values > 1e-7
-    statistic = float(((total / scale @ vectors)[kept] ** 2 / values[kept]).sum())
-    return statistic, int(kept.sum()), chi2_p_value(statistic, max(kept.sum(), 1))
+    statistic, df = score_statistic(total / scale, variance / scale / scale[:, None], 1e-7)
+    return statistic, df, chi2_p_value(statistic, max(df, 1))

@@ -12,7 +12,7 @@ import numpy as np
 
 from outlive.data.visits import Visits
 from outlive.families.baseline import Curve, Jet
-from outlive.models.joint.latent.model import LatentModel, normalised, with_intercept
+from outlive.models.joint.latent.model import LatentModel, centred_rows, normalised
 from outlive.models.joint.marker import CrossProducts, MarkerDensity
 from outlive.models.joint.mixed import products_of
 from outlive.numerics.arrays import FloatArray, IntArray
@@ -62,8 +62,8 @@ class _Block:
     ) -> None:
         outcome = visits.outcome
         self.products = products.take(subjects)
-        self.v = with_intercept(visits.v[subjects], model.membership_centre)
-        self.w = with_intercept(visits.w[subjects], model.covariate_centre)
+        self.v = centred_rows(visits.v[subjects], model.membership_centre)
+        self.w = centred_rows(visits.w[subjects], model.covariate_centre)
         time, self.exit, self.entry = outcome.time[subjects], [], []
         for baseline, happened in zip(model.baselines, visits.events[subjects].T):
             events = np.flatnonzero(happened)

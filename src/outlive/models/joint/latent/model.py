@@ -138,7 +138,7 @@ class LatentModel:
         return patterns + [common] * (self.variance.stop - self.variance.start)
 
 
-def with_intercept(covariates: FloatArray, centre: FloatArray) -> FloatArray:
+def centred_rows(covariates: FloatArray, centre: FloatArray) -> FloatArray:
     """A row of ones, and a row for each covariate less its centre."""
     design = np.ones((1 + len(centre), len(covariates)))
     np.subtract(covariates.T, centre[:, None], out=design[1:])

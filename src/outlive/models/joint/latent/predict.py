@@ -7,7 +7,7 @@ import numpy as np
 from outlive.data.visits import History, Visits
 from outlive.families.baseline import Baseline, Curve
 from outlive.families.flexible import knots_of
-from outlive.models.joint.latent.model import LatentModel, normalised, with_intercept
+from outlive.models.joint.latent.model import LatentModel, centred_rows, normalised
 from outlive.models.joint.marker import CrossProducts, MarkerDensity, relative_factor
 from outlive.models.joint.simulate import Drawn
 from outlive.models.joint.time_rule import time_rule
@@ -21,7 +21,7 @@ class Hazards:
 
     def __init__(self, model: LatentModel, rows: FloatArray, w: FloatArray) -> None:
         self._model, self._rows = model, rows
-        design = with_intercept(w, model.covariate_centre)
+        design = centred_rows(w, model.covariate_centre)
         self.ratio = np.exp(np.stack([rows[:, c.linear] @ design for c in model.causes], axis=1))
 
     def cumulative(self, times: FloatArray | float) -> FloatArray:
@@ -107,7 +107,7 @@ class Belief:
 
 def membership(model: LatentModel, rows: FloatArray, v: FloatArray) -> FloatArray:
     """The log odds of each class, by class and subject."""
-    return rows[:, model.membership] @ with_intercept(v, model.membership_centre)
+    return rows[:, model.membership] @ centred_rows(v, model.membership_centre)
 
 
 def by_risk(model: LatentModel, rows: FloatArray, visits: Visits) -> FloatArray:

@@ -11,6 +11,7 @@ import pandas as pd
 from outlive.data.read import DataSource
 from outlive.data.visits import History, Visits
 from outlive.errors import ConvergenceError
+from outlive.families.baseline import Baseline
 from outlive.models.joint.base import JointFit, Patients, event_free
 from outlive.models.joint.latent.classification import Classification, class_index
 from outlive.models.joint.latent.climb import Climber
@@ -27,7 +28,7 @@ from outlive.numerics.arrays import BoolArray, FloatArray
 from outlive.numerics.inference import delta_se, normal_quantile
 from outlive.results.curves import Curves
 from outlive.results.fit import from_rows, wald_table
-from outlive.results.table import Block, Caution, Table, format_value
+from outlive.results.table import Block, Caution, Table, p_text
 from outlive.savable import savable
 
 _STEP = 0.01  # Of a standard error, for the delta method's differences.
@@ -66,6 +67,16 @@ class LatentFit(JointFit):
     def classes(self) -> int:
         """The number of classes."""
         return self.model.classes
+
+    @property
+    def baseline(self) -> Baseline:
+        """The baseline hazard's family; that of the first cause, where causes compete."""
+        return self.model.baselines[0]
+
+    @property
+    def class_hazards(self) -> str:
+        """Whether the classes' hazards are "proportional" or "specific"."""
+        return "proportional" if self.model.proportional else "specific"
 
     @property
     def entropy(self) -> float:
@@ -117,7 +128,9 @@ class LatentFit(JointFit):
         """Each class's survival at the mean of the covariates, or its incidence of a `cause`."""
         model, begin = self.model, self.typical.begin
         columns = slice(None) if cause is None else self.cause_columns(cause)
-        times = np.linspace(begin, self.last_time, 61)
+        times = (
+            begin + (self.last_time - begin) * np.linspace(0, 1, 61) ** 2
+        )  # Risk starts steeply.
         w = np.tile(self.typical.w, (self.classes, 1))
 
         def risk(parameters: FloatArray) -> FloatArray:
@@ -170,7 +183,8 @@ class LatentFit(JointFit):
         fixed = self._held(columns, list(self.coef.index[self._placed(*slopes, model.beta)]))
         climber = Climber(model, visits, model.rows(self.parameters).mean(axis=0))
         start = np.where(fixed, 0, self.parameters)
-        settled = climber.climb(model, start, classes=self._posterior.probabilities, fixed=fixed)
+        known = self._posterior.probabilities
+        settled = climber.climb(model, start, classes=known, fixed=fixed, tolerance=1e-3)
         climbs = [climber.climb(model, x, fixed=fixed, tolerance=1e-7) for x in (settled.x, start)]
         if not (values := [optimum.value for optimum in climbs if optimum.converged]):
             raise ConvergenceError(f"The model without {list(columns)} did not converge.")
@@ -179,8 +193,8 @@ class LatentFit(JointFit):
     def headline(self) -> dict[str, Any]:
         return super().headline() | {
             "classes": self.classes,
-            "class_hazards": "proportional" if self.model.proportional else "specific",
-            "baseline": self.model.baselines[0].name,
+            "class_hazards": self.class_hazards,
+            "baseline": self.baseline.name,
             "entropy": self.entropy,
             "n_starts": self.n_starts,
             "n_at_best": self.n_at_best,
@@ -231,14 +245,13 @@ class LatentFit(JointFit):
 
     def _describe_baseline(self) -> str:
         own = "" if self.model.proportional or self.classes == 1 else ", and each class has its own"
-        return f"The baseline is {self.model.baselines[0].label}{own}."
+        return f"The baseline is {self.baseline.label}{own}."
 
     def _describe_test(self) -> Block:
         test = self.score_test
         text = (
             f"Score test of conditional independence: {test.statistic:.2f} on {test.df} df, "
-            f"p {'' if test.p_value < 0.001 else '= '}{format_value(test.p_value, 'p')} "
-            f"({self.score_test_lcmm.statistic:.2f} with lcmm's variance)."
+            f"{p_text(test.p_value)} ({self.score_test_lcmm.statistic:.2f} with lcmm's variance)."
         )
         if not test.p_value < 0.05:
             return text

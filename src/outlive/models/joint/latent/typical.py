@@ -7,7 +7,7 @@ from outlive.errors import DataError
 from outlive.numerics.arrays import FloatArray
 from outlive.savable import savable
 
-_POINTS, _BINS, _SUBJECTS = 61, 12, 1000
+_POINTS, _BINS, _AT_ONCE = 61, 12, 1000
 
 
 @savable
@@ -29,8 +29,8 @@ def typical_subject(visits: Visits, probabilities: FloatArray) -> Typical:
     when, start = visits.when, visits.outcome.start
     times = np.linspace(when.min(), when.max(), _POINTS)
     try:
-        some = visits.take(np.arange(0, visits.n, -(-visits.n // _SUBJECTS)))
-        x = some.designs_at(times)[0].mean(axis=0)
+        sums = [part.designs_at(times)[0].sum(axis=0) for part in visits.chunks(_AT_ONCE)]
+        x = np.sum(sums, axis=0) / visits.n
     except DataError:  # The marker's covariates are known only at the visits.
         times, x = binned_means(when, visits.x, np.ones(len(when)))
     weights = probabilities[:, visits.owner] + 1e-300

@@ -89,7 +89,7 @@ def fit_shared(
     return SharedFit(
         **joint_fields(visits, optimum, names, values, slopes),
         model=model,
-        family=family,
+        baseline=family,
         quadrature_error=solution.loglik_error,
         cautions=clock_caution(visits)
         + singular_caution(visits, optimum.x[model.variance])

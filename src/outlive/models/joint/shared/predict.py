@@ -15,7 +15,7 @@ from outlive.models.joint.time_rule import running_sums
 from outlive.numerics.arrays import FloatArray
 
 _RULE = Rule(1.5, 20)
-_STRETCHES = 4  # With more than this, fewer subjects are taken at once.
+_LINES = 150_000  # Stretches of time, times what each holds for a node, over the subjects at once.
 
 
 def incidence(
@@ -34,7 +34,8 @@ def incidence(
     edges = np.unique(np.clip([landmark, *times, *model.knots], landmark, times[-1]))
     gained = np.zeros((history.n, len(edges), 1 + with_gradient * model.size))
     if len(edges) > 1:
-        parts = history.chunks(max(_STRETCHES * CHUNK // (len(edges) - 1), 1))
+        each = len(model.baselines) * (1 + model.n_random) * (model.size if with_gradient else 12)
+        parts = history.chunks(max(_LINES // (each * len(edges)), 1))
         gained[:, 1:] = np.concatenate(
             [_gains(model, parameters, part, edges, causes, with_gradient) for part in parts]
         )

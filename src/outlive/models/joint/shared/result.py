@@ -35,20 +35,20 @@ LINKS = {
 class SharedFit(JointFit):
     """A shared random effect joint model.
 
-    `family` is the baseline as it was asked for, and `model` holds it as set to the data.
+    `baseline` is as it was asked for, and `model` holds it as set to the data.
     `quadrature_error` is how far the log-likelihood moved when the quadrature was last refined.
     """
 
     _BLOCK: ClassVar[int] = CHUNK
 
     model: SharedModel
-    family: Baseline
+    baseline: Baseline
     quadrature_error: float
 
     @property
     def title(self) -> str:
         link = self.association.replace("_", " ")
-        return f"Shared random effect joint model ({link}, {self.family.label})"
+        return f"Shared random effect joint model ({link}, {self.baseline.label})"
 
     @property
     def association(self) -> str:
@@ -78,7 +78,7 @@ class SharedFit(JointFit):
     def refit(self, visits: Visits, seed: int = 0) -> "SharedFit":
         from outlive.models.joint.shared.fit import fit_shared
 
-        return fit_shared(visits, self.association, self.family)
+        return fit_shared(visits, self.association, self.baseline)
 
     def term_columns(self) -> dict[tuple[str, str], list[str]]:
         """Each formula's terms, and each cause's association."""
