@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from outlive.families.log_time import AFT_FAMILIES
 from outlive.models.bayes.cubature import pareto_k
-from outlive.models.bayes.effects import EFFECTS, hazards
+from outlive.models.bayes.effects import EFFECTS
 from outlive.models.bayes.marginal import SCORES, Marginal
 from outlive.models.bayes.posterior import NormalPrior, Points, Posterior
 from outlive.models.bayes.priors import GammaPrior, PCPrior
@@ -48,8 +48,9 @@ def test_derivatives_match_finite_differences_and_the_density_at_nodes(family, f
 @families
 def test_hazards_are_exact_in_both_tails(family):
     z, law = np.array([-1e4, -35, -8, -0.5, 0, 2, 29, 31, 300]), AFT_FAMILIES[family]
-    expected = law.log_hazard(z)[0], law.cumulative_hazard(z)[0]
-    np.testing.assert_allclose(hazards(law, z), expected, rtol=1e-9)
+    cumulative = law.cumulative(z)
+    np.testing.assert_allclose(cumulative, -ERRORS[family].logsf(z), rtol=1e-12)
+    np.testing.assert_allclose(law.log_hazard_from(z, cumulative), law.log_hazard(z)[0], atol=1e-9)
 
 
 @families

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaincinv, gammaln, log_ndtr, ndtr
+from scipy.special import betaln, digamma, gammaincinv, gammaln, ndtr
 
 from outlive.families.closed_laws import GammaFrailty
 from outlive.families.log_time import EXTREME_VALUE, LOGISTIC, NORMAL, ErrorLaw
@@ -72,22 +72,9 @@ class Effect(ABC):
 
     def _hazards(self, event: BoolArray, w: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The log hazard at events (0 elsewhere), and the cumulative hazard."""
-        log_hazard, hazard = hazards(self.law, np.minimum(w, _LARGEST_EXPONENT))
-        return log_hazard * event, hazard
-
-
-def hazards(law: ErrorLaw, z: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The log hazard and the cumulative hazard, without the cost of their derivatives."""
-    if law is EXTREME_VALUE:
-        return z, np.exp(z)
-    if law is LOGISTIC:
-        rest = np.log1p(np.exp(-np.abs(z)))
-        return np.minimum(z, 0) - rest, np.maximum(z, 0) + rest
-    tail = ndtr(-np.abs(z))  # Twice as fast as log_ndtr, until it underflows.
-    cumulative = -np.where(z > 0, np.log(tail + 1e-300), np.log1p(-tail))
-    if (far := z > 30).any():
-        cumulative[far] = -log_ndtr(-z[far])
-    return cumulative - (z**2 + np.log(2 * np.pi)) / 2, cumulative
+        w = np.minimum(w, _LARGEST_EXPONENT)
+        hazard = self.law.cumulative(w)
+        return self.law.log_hazard_from(w, hazard) * event, hazard
 
 
 class NoEffect(Effect):

@@ -14,7 +14,6 @@ from outlive.families.closed_laws import GammaFrailty
 from outlive.families.log_time import AFT_FAMILIES, ErrorLaw
 from outlive.models.bayes.cubature import Integral
 from outlive.models.bayes.draws import resample
-from outlive.models.bayes.effects import hazards
 from outlive.models.bayes.marginal import SCORES, at_probabilities, smoothed
 from outlive.numerics.arrays import FloatArray, IntArray, row_dot, row_slices
 from outlive.savable import savable
@@ -124,7 +123,7 @@ class Predictive:
             low, high = table.take(flat), table.ravel()[1:].take(flat)
             log_hazard = np.minimum(low + (place - left) * (high - low), 300)
             return log_hazard, np.exp(log_hazard)
-        hazard = hazards(self._law, np.minimum(gap / sigma, 300))[1]
+        hazard = self._law.cumulative(np.minimum(gap / sigma, 300))
         if self.frailty == "gamma":
             hazard = np.log1p(self._spread**2 * hazard) / self._spread**2
         return np.log(hazard + 1e-300), hazard
@@ -165,7 +164,7 @@ def _average_over_effect(law: ErrorLaw, scaled: FloatArray, spread: float) -> Fl
     z = np.arange(-8.5, 8.5, 0.6 / max(spread, 1))
     weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
     w = scaled[:, None] * np.hypot(1, spread) - spread * z
-    hazard = hazards(law, np.minimum(w, 300))[1]
+    hazard = law.cumulative(np.minimum(w, 300))
     failed, least = -np.expm1(-hazard) @ weights, hazard.min(axis=1)
     far = least - np.log(np.exp(least[:, None] - hazard) @ weights)
     return np.log(
