@@ -111,7 +111,7 @@ def as_key(title: str) -> str:
 def p_text(p_value: float) -> str:
     """For a sentence: "p = 0.012" or "p < 0.001"."""
     text = format_value(p_value, "p")
-    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+    return f"p {text[0]} {text[1:]}" if text.startswith(("<", ">")) else f"p = {text}"
 
 
 def format_value(value: Any, spec: str | None = None) -> str:
@@ -124,7 +124,7 @@ def format_value(value: Any, spec: str | None = None) -> str:
     if not math.isfinite(number):
         return "" if math.isnan(number) else "∞" if number > 0 else "-∞"
     if spec == "p":
-        return "<0.001" if number < 0.001 else f"{number:.3f}"
+        return "<0.001" if number < 0.001 else ">0.999" if number > 0.999 else f"{number:.3f}"
     if spec is not None:
         text = format(number, spec)
         return text.removeprefix("-") if not text.strip("-0.%") else text  # Never "-0.000".
