@@ -1,10 +1,15 @@
 """How do built scores fare on patients they have not seen, and is their correction honest?"""
 
+from functools import cache
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
 import outlive as ol
 from benchmarks.inputs import HORIZONS, SHARED, classical_data, shared_data
+from outlive.evaluation.follow_up import FollowUp
+from outlive.evaluation.pairs import Pairs
 from outlive.numerics.parallel import parallel_map
 from outlive.results.table import Table
 
@@ -14,7 +19,9 @@ SUPPORT = (
     " + temp + crea + sod + adlsc"
 )
 TRAINING_SHARE = 0.7
-BOOTSTRAP = 50
+BOOTSTRAP = 20
+# The share of patients whose outcomes are shuffled among them.
+SHUFFLED = {"pure noise": 1.0, "6 of 30 matter a little": 0.5, "6 of 30 matter": 0.0}
 
 
 def breast_cancer():
@@ -68,19 +75,23 @@ def one_split(cohort, seed):
     return held_out(formula, training, data.drop(training.index), horizons)
 
 
+@cache
+def population(shuffled):
+    data = classical_data(200_000, 30)
+    rng, outcome = np.random.default_rng(0), ["time", "event"]
+    rows = rng.permutation(len(data))[: int(shuffled * len(data))]
+    data.loc[rows, outcome] = rng.permutation(data.loc[rows, outcome].to_numpy())
+    return data, FollowUp(data.time.to_numpy(float), data.event.to_numpy(bool))
+
+
 def one_simulation(design, seed):
-    """The apparent and corrected C, and the true one on fresh patients."""
-    n, signal = design
-    rng, population = np.random.default_rng(seed), classical_data(30_000, 30)
-    if not signal:
-        population[["time", "event"]] = rng.permutation(population[["time", "event"]].to_numpy())
-    rows = rng.permutation(len(population))
-    data, fresh = population.iloc[rows[:n]], population.iloc[rows[-10_000:]]
+    """The apparent and corrected C, and the true one in the population."""
+    n, shuffled = design
+    everyone, follow_up = population(shuffled)
+    data = everyone.sample(n, random_state=seed)
     built = ol.build_score("Surv(time, event) ~ .", data, HORIZONS, bootstrap=BOOTSTRAP, seed=seed)
-    points, table = built.score.points(fresh), built.performance
-    true = np.array(
-        [ol.concordance(fresh.time, fresh.event, points, tau=t).estimate for t in HORIZONS]
-    )
+    points, table = built.score.points(everyone).to_numpy(int), built.performance
+    true = Pairs(follow_up).estimates(points, np.array(HORIZONS, float))
     covers = ((table.c_lower <= true) & (true <= table.c_upper)).mean()
     return pd.Series(
         [table.c_apparent.mean(), table.c.mean(), true.mean(), covers],
@@ -102,9 +113,10 @@ def run(repeats: int | None, n_jobs: int) -> list[Table]:
     frame = pd.DataFrame(unseen).T.rename_axis("cohort").rename_axis(columns=None)
     frame["kept"] = (frame["joint"] - 0.5) / (frame["Cox"] - 0.5)
     simulated = {}
-    for n, signal in [(300, False), (1_024, False), (300, True), (1_024, True)]:
-        found = parallel_map(one_simulation, seeds, shared=(n, signal), n_jobs=n_jobs)
-        simulated["6 of 30 matter" if signal else "pure noise", n] = pd.DataFrame(found).mean()
+    cohorts_drawn = range(repeats or 200)
+    for (name, shuffled), n in product(SHUFFLED.items(), (300, 1_024)):
+        found = parallel_map(one_simulation, cohorts_drawn, shared=(n, shuffled), n_jobs=n_jobs)
+        simulated[name, n] = pd.DataFrame(found).mean()
     honesty = pd.DataFrame(simulated).T.rename_axis(["candidates", "patients"])
     return [
         Table(
@@ -117,8 +129,8 @@ def run(repeats: int | None, n_jobs: int) -> list[Table]:
         Table(
             honesty,
             "Correction for optimism",
-            f"C averaged over horizons and {len(seeds)} simulated cohorts, each with {BOOTSTRAP} "
-            "bootstrap repeats. 'covers' is how often the corrected interval holds the true C.",
+            f"C averaged over horizons and {len(cohorts_drawn)} simulated cohorts, each with "
+            f"{BOOTSTRAP} bootstrap repeats. 'covers' is how often the corrected interval holds the true C.",
             dict.fromkeys(honesty.columns, ".3f") | {"covers": ".0%"},
         ),
     ]

@@ -209,3 +209,12 @@ def test_a_rare_level_has_no_item_of_its_own(simulated, method):
     data.loc[data.stage == "rare", ["time", "status"]] = 1
     earned = quick(data, "Surv(time, status) ~ stage", method=method).score.points(data)
     assert earned.value_counts().min() > 50
+
+
+def test_the_interval_widens_with_the_correction_and_with_few_repeats(simulated):
+    data = simulated(300)
+    built = quick(data, bootstrap=6)
+    last, horizon = built.performance.iloc[-1], built.horizons[-1]
+    apparent = ol.concordance(data.time, data.status > 0, built.score.points(data), tau=horizon)
+    least = np.hypot(apparent.se, 0.3 * (last.c_apparent - last.c))
+    assert least < (last.c_upper - last.c) / 1.96 < 1.3 * least

@@ -25,6 +25,9 @@ from outlive.scores.search.problem import Patients, Rules
 Search = Callable[[Patients, Rules], list[Item]]
 
 _IN_BAG = 0.632
+# The correction's own error, as a share of its size. Without it, simulated intervals held the true
+# C as seldom as 87% of the time, mostly as a score from 63% of the patients is the weaker.
+_DOUBT = 0.3
 
 
 class Repeat(NamedTuple):
@@ -42,10 +45,11 @@ class Bootstrap:
     repeats: Sequence[Repeat]
     failures: dict[str, int]
 
-    def out_of_bag(self) -> FloatArray:
-        """Mean C and AUC by horizon, over the repeats in which they are defined."""
+    def out_of_bag(self) -> tuple[FloatArray, FloatArray]:
+        """Mean C and AUC by horizon, over the repeats that define them, and their errors."""
         values = np.ma.masked_invalid([repeat.discrimination for repeat in self.repeats])
-        return values.mean(axis=0).filled(np.nan)
+        variance = (values.var(axis=0, ddof=1) / values.count(axis=0)).filled(0.0)
+        return values.mean(axis=0).filled(np.nan), np.sqrt(variance)
 
     def shrinkage(self) -> float:
         """The share of a point's apparent effect that new patients can be expected to show."""
@@ -101,6 +105,16 @@ def corrected(apparent: FloatArray, out_of_bag: FloatArray, chance: float) -> Fl
     """The .632+ estimate: the nearer the out-of-bag figure is to chance, the more it counts."""
     lost = np.clip((apparent - out_of_bag) / np.maximum(apparent - chance, 1e-12), 0, 1)
     return apparent - (apparent - out_of_bag) * _IN_BAG / (1 - (1 - _IN_BAG) * lost)
+
+
+def corrected_se(
+    apparent: FloatArray, se: FloatArray, out_of_bag: FloatArray, noise: FloatArray
+) -> FloatArray:
+    """The error of a corrected C or AUC: the apparent one's, the correction's and the repeats'."""
+    best, low, high = (corrected(apparent, out_of_bag + side * noise, 0.5) for side in (0, -1, 1))
+    # Where there is little to learn, fewer patients lose little.
+    doubt = np.minimum(_DOUBT * np.abs(apparent - best), np.maximum(best - 0.5, 0) / 2)
+    return np.sqrt(se**2 + doubt**2 + ((high - low) / 2) ** 2)
 
 
 def _repeat(shared: tuple[Derivation, Search, Rules], seed: np.random.SeedSequence) -> Repeat:

@@ -13,7 +13,7 @@ from outlive.numerics.inference import normal_quantile
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.scores.bootstrap import Bootstrap, corrected
+from outlive.scores.bootstrap import Bootstrap, corrected, corrected_se
 from outlive.scores.definition import PointScore
 from outlive.scores.evidence import CutoffEvidence
 from outlive.scores.measures import MEASURES, discrimination, row_counts
@@ -139,7 +139,7 @@ class BuiltScore(Result):
         """C and AUC by horizon."""
         note = (
             f"Corrected by the .632+ rule over {self.repeats} bootstrap repeats of the whole "
-            f"procedure. The {LEVEL:.0%} interval has the width of the apparent figure's."
+            f"procedure. The {LEVEL:.0%} interval allows for error in the correction too."
         )
         blocks: list[Block] = []
         for key, name in MEASURES.items():
@@ -208,12 +208,13 @@ def performance_table(
     follow_up, horizons = outcomes.follow_up, outcomes.horizons
     found = [[discrimination(copy, follow_up, time) for time in horizons] for copy in points]
     table = outcomes.counts()
-    out_of_bag = repeats.out_of_bag() if repeats else np.full((2, len(horizons)), np.nan)
-    for key, unseen in zip(MEASURES, out_of_bag):
+    out_of_bag = repeats.out_of_bag() if repeats else np.full((2, 2, len(horizons)), np.nan)
+    for key, unseen, noise in zip(MEASURES, *out_of_bag):
         values = np.array([[(one[key].value, one[key].se ** 2) for one in row] for row in found])
         apparent, se = pooled(values[..., 0], values[..., 1])
         table[key] = best = corrected(apparent, unseen, 0.5)
-        table[f"{key}_lower"] = np.maximum(best - normal_quantile(LEVEL) * se, 0)
-        table[f"{key}_upper"] = np.minimum(best + normal_quantile(LEVEL) * se, 1)
+        margin = normal_quantile(LEVEL) * corrected_se(apparent, se, unseen, noise)
+        table[f"{key}_lower"] = np.maximum(best - margin, 0)
+        table[f"{key}_upper"] = np.minimum(best + margin, 1)
         table[f"{key}_apparent"], table[f"{key}_out_of_bag"] = apparent, unseen
     return table
