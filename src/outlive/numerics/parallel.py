@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import chain, islice
+from multiprocessing.util import Finalize
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -154,9 +155,10 @@ def _on_dask(job: _Job, work: list[_Numbered]) -> Generator[_Numbered, None, Non
 def _count_workers(n_jobs: int) -> int:
     if n_jobs == 1:
         return 1
-    from joblib import effective_n_jobs
+    from joblib import cpu_count, effective_n_jobs
 
-    return int(effective_n_jobs(n_jobs))
+    # More than the cores would only fill the memory. A second is allowed, as the count may be low.
+    return int(min(effective_n_jobs(n_jobs), max(cpu_count(), 2)))
 
 
 def _on_this_machine(
@@ -211,9 +213,12 @@ def _workers(count: int) -> Any:
     """Kept for the next map. Collecting garbage would take a quarter of their time to start."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(
+    workers = ProcessPoolExecutor(
         count, timeout=_IDLE_SECONDS, initializer=gc.disable, env=_ONE_THREAD
     )
+    # A child of `multiprocessing` would otherwise wait, at its end, for them to tire of idling.
+    Finalize(None, workers.shutdown, exitpriority=20)
+    return workers
 
 
 def _run_batch(packed: bytes, batch: list[_Numbered]) -> list[_Numbered]:
