@@ -63,17 +63,15 @@ growing("joint_shared two causes", usual=467)(partial(fitting, "random_effects",
 PREDICTIONS = {
     "joint_shared predict_risk": lambda fit, new: fit.predict_risk(new, 2, 2),
     "joint_shared predict_marker": lambda fit, new: fit.predict_marker(new, 2, [3, 4]),
-}
-FOR_FEWER = {
     "joint_shared risk_curves": lambda fit, new: fit.risk_curves(new, 2, [1, 2]),
     "joint_shared marker_curves": lambda fit, new: fit.marker_curves(new, 2, [3, 4]),
 }
 ON_A_FIT = {
     "joint_shared residuals": lambda fit: [fit.residuals(k) for k in ("martingale", "conditional")],
+    "joint_shared epoce": lambda fit: fit.epoce([1, 2]),
     "joint_shared report": lambda fit: ol.report(fit, "report.html"),
     "joint_shared save and load": lambda fit: ol.load(ol.save(fit, "shared.json")),
 }
 growing_uses(fitted, USUAL, PREDICTIONS)
-growing_uses(fitted, 100, FOR_FEWER)
 growing_uses(fitted, 213, {"joint_shared simulate": lambda fit, new: ol.simulate(fit, new)})
 growing_uses(large_fit, USUAL, ON_A_FIT | plots("marker_qq", "marker_residuals", "martingale"))

@@ -30,7 +30,7 @@ def posterior_of(family, frailty):
 
 @families
 @pytest.mark.parametrize("frailty", EFFECTS)
-def test_derivatives_match_finite_differences_and_the_density_at_nodes(family, frailty):
+def test_derivatives_match_differences_and_the_density_at_nodes(family, frailty, monkeypatch):
     posterior, theta = posterior_of(family, frailty), np.array([1.2, 0.3, -0.2, 0.4])
     value, gradient, hessian = posterior.derivatives(theta, -0.3)
     for k, step in enumerate(1e-4 * np.eye(4)):
@@ -41,8 +41,19 @@ def test_derivatives_match_finite_differences_and_the_density_at_nodes(family, f
     ((_, w, spread),) = posterior.blocks(points)
     at_node = posterior.effect.given(posterior.rows, w, spread).loglik + posterior.log_rest(points)
     assert at_node[0] == pytest.approx(value, abs=1e-3)
-    alone = posterior.effect.loglik(posterior.rows, w, spread) + posterior.log_rest(points)
-    assert alone == pytest.approx(at_node)
+    monkeypatch.setattr("outlive.models.bayes.posterior._PIECE", 3)
+    assert posterior.loglik(points) + posterior.log_rest(points) == pytest.approx(at_node)
+
+
+@pytest.mark.parametrize("frailty", ["gamma", "gaussian"])
+def test_drawn_effects_have_each_clusters_mean(frailty, monkeypatch):
+    monkeypatch.setattr("outlive.models.bayes.posterior._PIECE", 3)
+    posterior = posterior_of("lognormal", frailty)
+    points = Points(np.tile([1.0, 0.3, -0.2, 0.4], (20_000, 1)), np.full(20_000, -0.3))
+    _, w, spread = next(posterior.blocks(points))
+    mean = posterior.effect.given(posterior.rows, w, spread).effect[0]
+    drawn = posterior.draw_effects(points, np.random.default_rng(0))
+    assert drawn.mean(axis=0) == pytest.approx(mean, abs=0.025)
 
 
 @families

@@ -200,9 +200,7 @@ def weigh(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> Integral:
 def exact_weights(posterior: Posterior, proposal: Proposal, nodes: Nodes) -> FloatArray:
     """The weights of `weigh`, without the checks of each row."""
     with np.errstate(all="ignore"):
-        blocks = posterior.blocks(nodes.points)
-        loglik = [posterior.effect.loglik(posterior.rows, w, spread) for _, w, spread in blocks]
-        log_ratio = np.concatenate(loglik) + _log_rest(posterior, proposal, nodes)
+        log_ratio = posterior.loglik(nodes.points) + _log_rest(posterior, proposal, nodes)
         weights = _ratio(log_ratio) * nodes.weights
     return weights / weights.sum()
 

@@ -81,9 +81,7 @@ def draw(
         most = _MOST_FRAILTIES // len(clusters)
         raise DataError(f"With {len(clusters):,} clusters n is at most {most:,}: got {n:,}.")
     rng = np.random.default_rng(check_count(seed, "seed", 0))
-    parameters, frailties, checks = zip(
-        *(_draw(one, each, len(clusters), rng) for one in integrals)
-    )
+    parameters, frailties, checks = zip(*(_draw(one, each, rng) for one in integrals))
     hyperparameters = hyperparameter_names(integrals[0].posterior)[
         : parameters[0].shape[1] - len(names)
     ]
@@ -103,7 +101,7 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 
 def _draw(
-    integral: Integral, n: int, n_clusters: int, rng: np.random.Generator
+    integral: Integral, n: int, rng: np.random.Generator
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     posterior, proposal = integral.posterior, integral.proposal
     nodes = proposal.sample(max(_PROPOSALS_PER_DRAW * n, 400), rng)
@@ -114,7 +112,7 @@ def _draw(
         columns.append(np.exp(log_sigma))
     if not posterior.has_frailty:
         return np.column_stack(columns), np.empty((n, 0)), weights
-    effects = posterior.effects_at(points, rng.standard_normal((n, n_clusters)))
+    effects = posterior.draw_effects(points, rng)
     frailties = effects if posterior.effect.shifts_time else np.exp(effects)
     return np.column_stack([*columns, np.exp(log_sd), np.exp(2 * log_sd)]), frailties, weights
 

@@ -61,8 +61,14 @@ class Effect(ABC):
     def effects_at(
         self, rows: Rows, w: FloatArray, spread: FloatArray, scores: FloatArray
     ) -> FloatArray:
-        """Each cluster's effect given its rows, at normal `scores`: one column, or one for each."""
+        """Each cluster's effect given its rows, at a normal score for each row of `w`."""
         return np.zeros((len(w), len(rows.events)))
+
+    def draw(
+        self, rows: Rows, w: FloatArray, spread: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        """The same as `effects_at`, but at random."""
+        return self.effects_at(rows, w, spread, rng.standard_normal((len(w), len(rows.events))))
 
     def at_effect(self, event: BoolArray, w: FloatArray, effect: FloatArray) -> FloatArray:
         """Each row's log-likelihood when its frailty is known."""
@@ -135,13 +141,21 @@ class GammaEffect(Effect):
     def effects_at(
         self, rows: Rows, w: FloatArray, spread: FloatArray, scores: FloatArray
     ) -> FloatArray:
+        prior, (counts, which) = spread[:, None] ** -2.0, rows.distinct_events
+        return self._at_rate(rows, w, prior, gammaincinv(prior + counts, ndtr(scores))[:, which])
+
+    def draw(
+        self, rows: Rows, w: FloatArray, spread: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
         prior = spread[:, None] ** -2.0
-        counts, which = rows.events, np.arange(len(rows.events))
-        if scores.shape[1] == 1:
-            counts, which = rows.distinct_events
-        log_gamma = np.log(np.maximum(gammaincinv(prior + counts, ndtr(scores)), 1e-300))
-        exposure = rows.by_cluster(self._hazards(rows.event, w)[1])
-        return log_gamma[:, which] - np.log(prior + exposure)
+        return self._at_rate(rows, w, prior, rng.standard_gamma(prior + rows.events))
+
+    def _at_rate(
+        self, rows: Rows, w: FloatArray, prior: FloatArray, unit: FloatArray
+    ) -> FloatArray:
+        """Log frailties, from gamma values of the right shape and a `unit` rate."""
+        exposure = rows.by_cluster(self.law.cumulative(np.minimum(w, _LARGEST_EXPONENT)))
+        return np.log(np.maximum(unit, 1e-300)) - np.log(prior + exposure)
 
 
 def _gamma_loglik(

@@ -5,7 +5,8 @@ Densities are with respect to log theta[0], the rest of theta, and the log sprea
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from outlive.numerics.optimize import Derivatives
 from outlive.numerics.special import Triple
 
 _BLOCK = 30_000  # Residuals handled at once: what fits in a core's cache.
+_PIECE = 2_000  # Rows, where clusters can be taken apart from each other.
 
 
 class Points(NamedTuple):
@@ -106,17 +108,44 @@ class Posterior:
         for part in row_slices(len(spread), size):
             yield part, points.theta[part] @ self.rows.design.T, spread[part]
 
+    def loglik(self, points: Points) -> FloatArray:
+        """The log-likelihood of the residuals at each point."""
+        total = np.zeros(len(points.theta))
+        for piece in self._pieces():
+            for part, w, spread in piece.blocks(points):
+                total[part] += self.effect.loglik(piece.rows, w, spread)
+        return total
+
     def effects_at(self, points: Points, scores: FloatArray) -> FloatArray:
-        """Each cluster's effect on log time, or log frailty, at each point and its scores."""
+        """Each cluster's effect on log time, or log frailty, at each point and its score."""
         blocks = self.blocks(points)
         effects = [self.effect.effects_at(self.rows, w, sd, scores[part]) for part, w, sd in blocks]
-        return np.vstack(effects) / (points.theta[:, :1] if self.effect.shifts_time else 1.0)
+        return np.vstack(effects) / self._effect_unit(points)
+
+    def draw_effects(self, points: Points, rng: np.random.Generator) -> FloatArray:
+        """The same as `effects_at`, but at random."""
+        effects = [
+            np.vstack(
+                [self.effect.draw(piece.rows, w, sd, rng) for _, w, sd in piece.blocks(points)]
+            )
+            for piece in self._pieces()
+        ]
+        return np.hstack(effects) / self._effect_unit(points)
 
     def natural(self, points: Points) -> FloatArray:
         """A row per point: the intercept and coefficients, log sigma, and log of the frailty sd."""
         log_sigma = -np.log(points.theta[:, 0])
         log_sd = points.log_spread + self.effect.shifts_time * log_sigma
         return np.column_stack([self.rows.raw_coefficients(points.theta), log_sigma, log_sd])
+
+    def _effect_unit(self, points: Points) -> FloatArray | float:
+        return points.theta[:, :1] if self.effect.shifts_time else 1.0
+
+    def _pieces(self) -> Iterator["Posterior"]:
+        """Runs of whole clusters."""
+        firsts = np.unique(self.rows.cluster[::_PIECE])
+        for first, last in pairwise([*firsts, len(self.rows.events)]):
+            yield replace(self, rows=self.rows.clusters(first, last))
 
     def _scale_terms(self, log_sigma: FloatArray, log_spread: FloatArray) -> Triple:
         """Jacobians, constants and the priors of both spreads, with derivatives in log sigma."""
