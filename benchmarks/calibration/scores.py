@@ -130,7 +130,8 @@ def run(repeats: int | None, n_jobs: int) -> list[Table]:
             honesty,
             "Correction for optimism",
             f"C averaged over horizons and {len(cohorts_drawn)} simulated cohorts, each with "
-            f"{BOOTSTRAP} bootstrap repeats. 'covers' is how often the corrected interval holds the true C.",
+            f"{BOOTSTRAP} bootstrap repeats. 'covers' is how often the corrected interval holds "
+            "the true C.",
             dict.fromkeys(honesty.columns, ".3f") | {"covers": ".0%"},
         ),
     ]

@@ -44,6 +44,14 @@ def test_risks_are_withheld_where_few_were_followed(simulated):
         score.predict_risk(data, [100])
 
 
+def test_risks_withheld_for_separation_say_so():
+    sick = np.arange(200) % 2 == 0
+    data = pd.DataFrame({"diabetes": sick, "time": np.where(sick, 10, 100), "status": sick})
+    score = ol.PointScore(name="s", items=SCORE.items[2:]).calibrate(OUTCOME, data, [50])
+    assert score.predict_risk(data).isna().all(axis=None)
+    assert "separates the events" in score.risk_table.note()
+
+
 def test_validation_is_frozen_and_refitting_is_apart(simulated):
     score = SCORE.calibrate(OUTCOME, simulated(3000), [365])
     sicker = simulated(3000, seed=1).eval("time = time / 2")

@@ -121,6 +121,8 @@ class RiskByPoints:
             )
         if np.isnan(self.estimate).any():
             text += " A risk is withheld where too few patients were followed that long."
+        if np.isnan(self.estimate).all(axis=0).any():
+            text += " So is a horizon at which the total separates the events perfectly."
         return text
 
     def blocks(self, title: str = "") -> list[Block]:
