@@ -9,6 +9,7 @@ from outlive import ConvergenceError, DataError
 from outlive.numerics.parallel import Failure, attempt, parallel_map, use_scheduler
 
 MATRIX = np.random.default_rng(0).normal(size=(300, 300))
+LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def resampled_trace():
@@ -104,10 +105,9 @@ def test_a_cluster_gets_the_data_once_a_worker_and_survives_a_death(tmp_path):
             raise ConvergenceError("no maximum")
         return statistic(data.matrix, seed)
 
-    cluster = distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
+    cluster = distributed.LocalCluster(n_workers=2, **LOOPBACK)
     with cluster, use_scheduler(cluster.scheduler_address):
+        distributed.get_client().amm.stop()  # It drops an idle worker's copy, at times of its own.
         spread = parallel_map(attempt(repeat), range(40), shared=Traced(MATRIX))
     assert marker.exists()
     workers = [pid for pid in arrivals.read_text().split() if pid != str(os.getpid())]
@@ -120,3 +120,28 @@ def test_a_malformed_scheduler_address_is_a_clear_error():
     pytest.importorskip("dask.distributed")
     with pytest.raises(DataError, match="check the address"), use_scheduler("nonsense://127.0.0.1"):
         pass
+
+
+def test_a_cluster_survives_the_death_of_the_only_worker_with_the_data(tmp_path):
+    distributed = pytest.importorskip("dask.distributed")
+    marker = tmp_path / "killed"
+
+    def fatal_once(offset, item):
+        if item == 2 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return offset + item
+
+    cluster = distributed.LocalCluster(n_workers=1, **LOOPBACK)
+    with cluster, use_scheduler(cluster.scheduler_address):
+        assert parallel_map(fatal_once, range(6), shared=10) == list(range(10, 16))
+    assert marker.exists()
+
+
+def test_a_cluster_without_workers_is_a_clear_error(monkeypatch):
+    distributed = pytest.importorskip("dask.distributed")
+    cluster = distributed.LocalCluster(n_workers=0, **LOOPBACK)
+    with cluster, use_scheduler(cluster.scheduler_address):
+        monkeypatch.setattr("outlive.numerics.parallel._WAIT_SECONDS", 0.2)
+        with pytest.raises(DataError, match="no workers"):
+            parallel_map(max, [1, 2], shared=0)

@@ -23,6 +23,7 @@ Out = TypeVar("Out")
 _Numbered = tuple[int, Any]  # An item or its result, with its place in the map.
 
 _IDLE_SECONDS = 300
+_WAIT_SECONDS = 10
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
 _on_cluster: ContextVar[bool] = ContextVar("on_cluster", default=False)
@@ -103,7 +104,7 @@ def use_scheduler(address: str | None) -> Iterator[None]:
     try:
         from dask.distributed import Client
 
-        client = Client(address, timeout=10)
+        client = Client(address, timeout=_WAIT_SECONDS)
     except ImportError as error:
         raise DataError("A scheduler needs Dask: install outlive with its `dask` extra.") from error
     except (OSError, ValueError) as error:
@@ -146,10 +147,34 @@ def _run(job: _Job, task: _Numbered) -> _Numbered:
 
 
 def _on_dask(job: _Job, work: list[_Numbered]) -> Generator[_Numbered, None, None]:
-    from joblib import Parallel, delayed, parallel_config
+    """Not through joblib, which runs here if the cluster has one worker, and scatters the data."""
+    from dask import distributed
 
-    with parallel_config(backend="dask", scatter=[job], n_jobs=-1):
-        yield from Parallel(return_as="generator")(delayed(_run)(job, task) for task in work)
+    client: Any = distributed.get_client()
+    try:
+        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+    except TimeoutError:
+        raise DataError("The Dask scheduler has no workers: start some.") from None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # Scattered data die with the last worker that holds them. A task's result is made again.
+        held = client.submit(pickle.loads, _packed(job), pure=False)
+        futures = client.map(_run_packed, list(map(_packed, work)), job=held, pure=False)
+    try:
+        for future in distributed.as_completed(futures):
+            yield future.result()
+    finally:
+        client.cancel([*futures, held])
+
+
+def _packed(value: Any) -> bytes:
+    from joblib.externals.loky.backend.reduction import dumps
+
+    return bytes(dumps(value))
+
+
+def _run_packed(task: bytes, job: _Job) -> _Numbered:
+    return _run(job, pickle.loads(task))
 
 
 def _count_workers(n_jobs: int) -> int:
@@ -165,10 +190,8 @@ def _on_this_machine(
     job: _Job, work: list[_Numbered], size: int
 ) -> Generator[_Numbered, None, None]:
     """A new process takes seconds to import everything, so this one works beside the others."""
-    from joblib.externals.loky.backend.reduction import dumps
-
     # Packed at once, as working here fills the caches of the very objects that are sent.
-    packed, workers, waiting = bytes(dumps(job)), _workers(size - 1), deque(work[1:])
+    packed, workers, waiting = _packed(job), _workers(size - 1), deque(work[1:])
     sent_back: deque[_Numbered] = deque()
 
     def feed() -> None:
