@@ -181,7 +181,7 @@ class JointFit(MarkerFit):
             return super().residuals(kind)
         visits = from_rows(self.visits, "residuals")
         columns = slice(None) if cause is None else self.cause_columns(cause)
-        residuals = visits.events - self._expected_events(visits)
+        residuals = visits.events - self._expected_events()
         return pd.Series(residuals[:, columns].sum(axis=1), visits.ids, name="martingale")
 
     def simulate(self, data: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -252,7 +252,7 @@ class JointFit(MarkerFit):
         """
 
     @abstractmethod
-    def _expected_events(self, visits: Visits) -> FloatArray:
+    def _expected_events(self) -> FloatArray:
         """The posterior mean of the cumulative hazard from entry, by subject and cause."""
 
     @abstractmethod

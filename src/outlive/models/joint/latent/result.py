@@ -330,5 +330,5 @@ class LatentFit(JointFit):
         )
         return marginal, by_class + own
 
-    def _expected_events(self, visits: Visits) -> FloatArray:
+    def _expected_events(self) -> FloatArray:
         return np.einsum("gn,gkn->nk", self._posterior.probabilities, self._posterior.hazards)

@@ -155,5 +155,5 @@ class SharedFit(JointFit):
     def _fitted(self, visits: Visits) -> tuple[FloatArray, FloatArray]:
         return visits.levels(self.parameters[self.model.beta], self._given_outcomes[0])
 
-    def _expected_events(self, visits: Visits) -> FloatArray:
+    def _expected_events(self) -> FloatArray:
         return self._given_outcomes[1]
