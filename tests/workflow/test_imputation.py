@@ -1,5 +1,7 @@
 """Imputation, Rubin's rules, and the studies' rule for missing values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from benchmarks.calibration import imputation as simulation
 from benchmarks.latent_cohort import MODEL, latent_cohort
 from outlive.models.imputation import Imputer
 from outlive.numerics.rubin import Rubin, pool_limits
+from outlive.results.table import Caution
 from outlive.studies.missing import check_missing
 
 FORMULA = "Surv(time, status == 2) ~ age + ecog + log(meal.cal) + ns(wt.loss, df=2)"
@@ -266,3 +269,10 @@ def test_latent_classes_are_pooled_by_their_members(class_hazards):
     strangers = ol.joint_latent(data=data.assign(id=-data.id), classes=3, starts=6, **options)
     with pytest.raises(ol.DataError, match="not the same groups"):
         ol.pool([fit, strangers])
+
+
+def test_pooling_keeps_each_kind_of_caution_once(kidney):
+    fit = ol.cox("Surv(time, status) ~ age", kidney)
+    said = [["3 rows in 'x1' are odd."], ["12 rows in 'x1' are odd."], ["3 rows in 'x2' are odd."]]
+    fits = [replace(fit, cautions=tuple(Caution(text=text) for text in own)) for own in said]
+    assert [caution.text for caution in ol.pool(fits).cautions] == [*said[0], *said[2]]

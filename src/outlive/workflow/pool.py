@@ -1,5 +1,6 @@
 """One answer from the fits to several imputed tables."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, wraps
@@ -272,8 +273,11 @@ def _pooled_parameters(fits: Sequence[Fit]) -> list[Table]:
 
 
 def _shared_cautions(fits: Sequence[Fit]) -> list[Caution]:
-    """Those of the fit that has most. The others' are much the same, with other figures."""
-    return list(max(fits, key=lambda fit: len(fit.cautions)).cautions)
+    """Every fit's, but of those that differ only in their figures, the first."""
+    found: dict[str, Caution] = {}
+    for caution in chain.from_iterable(fit.cautions for fit in fits):
+        found.setdefault(re.sub(r"(?<!\S)[-−(]?\d[\d.,e%-]*", "#", caution.text), caution)
+    return list(found.values())
 
 
 def _too_few(rubin: Rubin, terms: pd.Index) -> list[Caution]:
