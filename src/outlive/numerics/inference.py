@@ -20,7 +20,8 @@ def check_share(value: float, name: str, example: float = 0.5) -> float:
 
 def check_count(value: Any, name: str, least: int, most: int | None = None) -> int:
     """One whole number from `least` to `most`."""
-    if isinstance(value, Integral) and least <= int(value) <= (np.inf if most is None else most):
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if whole and least <= int(value) <= (np.inf if most is None else most):
         return int(value)
     reach = f"of at least {least}" if most is None else f"from {least} to {most:,}"
     raise DataError(f"{name} is {value!r}: give a whole number {reach}.")
