@@ -103,3 +103,17 @@ def test_saved_model_predicts_the_same(tmp_path):
         assert repr(loaded) == repr(fit)
         assert after.estimate.equals(before.estimate)
         assert "no intervals" in after.label if cluster else after.lower.equals(before.lower)
+
+
+@pytest.mark.parametrize("terms", ["1", "x"])
+@pytest.mark.parametrize("seed", [0, 2, 4, 7])
+def test_the_last_patients_event_leaves_the_other_causes_error_as_it_was(seed, terms):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"time": rng.exponential(size=40), "cause": rng.integers(3, size=40)}
+    ).assign(x=rng.normal(size=40))
+    data.loc[data["time"].idxmax(), "cause"] = 1
+    fit = ol.cox(f"Surv(time, cause) ~ {terms}", data, causes=[1, 2])
+    last = data.nlargest(2, "time")
+    after, before = fit.risk_se(last[:1], last["time"], 2).iloc[0]
+    assert after == pytest.approx(before, rel=1e-6)

@@ -9,6 +9,9 @@ import numpy as np
 from outlive.numerics.arrays import FloatArray, IntArray
 from outlive.numerics.jit import kernel
 
+_EVERYONE = 1 - 1e-6
+"""A last patient's own hazard is 1 but for rounding, which 1 / (1 - hazard) would magnify."""
+
 
 @kernel
 def _walk(risk: FloatArray, jumps: FloatArray, path: FloatArray, total: FloatArray) -> None:
@@ -75,7 +78,7 @@ def sensitivities(
                 # Those whom a step takes are lost to what would have followed it. One that takes
                 # everyone can only change how they are shared among the causes.
                 lost, alive, share = 1 / (1 - total[step]), path[step, causes], 0.0
-                if total[step] >= 1:
+                if total[step] >= _EVERYONE:
                     lost, alive = 0.0, alive / total[step]
                     share = risk[state] * jumps[step, state] / total[step] if state < causes else 0
                 for cause in range(causes):
