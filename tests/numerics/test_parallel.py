@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import time
@@ -73,6 +74,21 @@ def test_a_workers_error_is_raised_and_a_dead_workers_share_is_done(tmp_path_fac
     with pytest.warns(UserWarning, match="A worker died"):
         done = parallel_map(fatal, range(30), n_jobs=2)
     assert done == [(item, os.getpid()) for item in range(30)]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_does_not_wait_for_its_parents_workers(tmp_path_factory):
+    def with_a_worker():
+        parallel_map(meeting(tmp_path_factory.mktemp("a"), lambda: None), range(4), n_jobs=2)
+
+    with_a_worker()
+    child = multiprocessing.get_context("fork").Process(target=with_a_worker)
+    child.start()
+    child.join(60)
+    status = child.exitcode
+    child.kill()
+    assert status == 0
 
 
 @pytest.mark.parametrize("n_jobs", [0, 1.5, None, "2"])

@@ -1,6 +1,7 @@
 """The one parallel map: in this process, on local workers, or on a Dask cluster."""
 
 import gc
+import os
 import pickle
 import sys
 import warnings
@@ -191,7 +192,7 @@ def _on_this_machine(
 ) -> Generator[_Numbered, None, None]:
     """A new process takes seconds to import everything, so this one works beside the others."""
     # Packed at once, as working here fills the caches of the very objects that are sent.
-    packed, workers, waiting = _packed(job), _workers(size - 1), deque(work[1:])
+    packed, workers, waiting = _packed(job), _workers(size - 1, os.getpid()), deque(work[1:])
     sent_back: deque[_Numbered] = deque()
 
     def feed() -> None:
@@ -232,8 +233,11 @@ def _drained(queue: deque[_Numbered]) -> Iterator[_Numbered]:
 
 
 @lru_cache(maxsize=1)
-def _workers(count: int) -> Any:
-    """Kept for the next map. Collecting garbage would take a quarter of their time to start."""
+def _workers(count: int, owner: int) -> Any:
+    """Kept for the `owner` process's next map: a fork would wait for ever on its parent's.
+
+    Collecting garbage would take a quarter of their time to start.
+    """
     from joblib.externals.loky import ProcessPoolExecutor
 
     workers = ProcessPoolExecutor(
