@@ -121,6 +121,21 @@ def test_words_run_on_after_the_arguments_and_a_code_keeps_its_comma(outlive):
     assert outlive("km", "--times", 30, 60, *KM[1:]).status == 0
 
 
+def test_missing_codes_joined_by_commas_are_split_or_refused(outlive):
+    Path("c.csv").write_text("t,e,x\n1,1,0\n2,1,-99\n3,1,-98\n4,0,1\n5,1,1\n6,1,0\n")
+    command = "km", "c.csv", "Surv(t, e) ~ x", "--complete-cases", "--json"
+    assert json.loads(outlive(*command, "--na", "-99,-98").out)["n"] == 4
+    ran = outlive(*command, "--na", "98,99")
+    assert ran.status == 2
+    assert "--na 98 99 for two" in ran.err
+    assert json.loads(outlive(*command, "--na=98,99").out)["n"] == 6
+
+
+def test_options_before_the_arguments_leave_them_alone(outlive):
+    assert outlive("km", "--na", "unknown", *KM[1:]).status == 0
+    assert outlive("km", KM[1], "--na", "unknown", KM[2]).status == 0
+
+
 def test_a_stream_without_unicode_keeps_the_side_of_a_cut_off(tmp_path):
     (tmp_path / "p.csv").write_text("age\n80\n")
     score = ol.PointScore(name="Å", items=[ol.Item(variable="age", op=">=", threshold=55)])

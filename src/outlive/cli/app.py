@@ -3,6 +3,7 @@
 import atexit
 import codecs
 import gc
+import re
 import signal
 import sys
 import warnings
@@ -39,14 +40,25 @@ class _Command(TyperCommand):
             if option and (numbers or (words_run_on and not word.startswith("-"))):
                 if spread[-1] == option:
                     spread.pop()
-                # Elsewhere a comma may be a decimal mark, as in --na -9,0.
-                listed = numbers and str(repeatable[option].metavar).endswith("...")
+                listed = numbers and _is_list(word, option, str(repeatable[option].metavar))
                 for value in word.split(",") if listed else [word]:
                     spread += [option, value]
             else:
                 option = word if word in repeatable else None
                 spread.append(word)
         return super().parse_args(ctx, spread)
+
+
+def _is_list(numbers: str, option: str, metavar: str) -> bool:
+    """Unless the option is for a list, a comma may be a decimal mark, as in --na -9,0."""
+    if metavar.endswith("...") or not re.fullmatch(r"[-+]?\d+,\d+", numbers):
+        return True
+    if numbers.partition(",")[2].strip("0"):
+        raise DataError(
+            f"{option} {numbers} could be two values or one. Write {option} "
+            f"{numbers.replace(',', ' ')} for two, or {option}={numbers} for one."
+        )
+    return False
 
 
 def _are_numbers(word: str) -> bool:
