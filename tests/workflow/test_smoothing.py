@@ -77,3 +77,8 @@ def test_strata_that_are_patients_are_saved_only_on_request(kidney, tmp_path):
     assert not list(tmp_path.iterdir())
     loaded = ol.load(ol.save(fit, tmp_path / "model.json", include_ids=True))
     assert loaded.design.strata_labels[0] == "id=1"
+
+
+def test_strata_that_are_centres_are_saved(tmp_path):
+    fit = ol.cox("Surv(time, status == 2) ~ age + strata(inst)", ol.datasets.load("lung"))
+    assert len(ol.load(ol.save(fit, tmp_path / "model.json")).design.strata) == 18

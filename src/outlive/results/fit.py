@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from outlive.data.design import Design
 
 T = TypeVar("T")
-_FEW_STRATA, _SMALL_STRATUM = 10, 20
+_FEW_STRATA, _SMALL_STRATUM = 20, 10
 
 
 @savable
