@@ -91,6 +91,8 @@ class PartialLikelihood:
         self.centre = np.asarray(x.mean(axis=0), dtype=float)
         self.x = _sorted_and_centred(x, order, self.centre)
         self.ties = ties
+        tied = (sets.count > 1) & (ties == "efron")
+        self.tied = slice(None) if tied.mean() > 0.5 else np.flatnonzero(tied)
         self.event_weights = self.weights * sets.event
         self.slot_weights = np.bincount(sets.event_slots, self.weights[sets.event_rows]).astype(
             float
@@ -203,7 +205,7 @@ class Hazards:
         logs, self.odds, self.odds_squared = sums
         self.loglik = model.event_weights @ eta - model.slot_weights @ (np.log(self.at_risk) + logs)
         if surplus is not None:
-            taken = sets.totals(self.risk * surplus, model.weights)[0] / self.at_risk
+            taken = sets.at_risk(self.risk * surplus, model.weights) / self.at_risk
             self.loglik -= model.slot_weights @ taken
         self.breslow = weight / self.at_risk
         self.jumps = self.breslow * (1 + self.share * self.odds)
@@ -223,6 +225,7 @@ class CoxState:
 
     Among d tied events, the k-th sees the covariate mean `means + (t_k - mean t) * tilt`, where
     t_k = share f_k / (1 - f_k share) and f_k is k/d under Efron's rule and 0 under Breslow's.
+    So `tilt` is kept only for the model's `tied` slots, which are all if most are.
     """
 
     def __init__(self, model: PartialLikelihood, eta: FloatArray) -> None:
@@ -230,12 +233,17 @@ class CoxState:
         self.hazards = hazards = Hazards(model, eta[:, None])
         self.loglik = float(hazards.loglik[0])
         self.expected = hazards.expected()[:, 0]
-        self.means, self.tilt = model.sets.totals(model.x, model.weights * hazards.risk[:, 0])
+        tied, risk = model.tied, model.weights * hazards.risk[:, 0]
+        share, odds = hazards.share[tied], hazards.odds[tied]
+        if len(share):
+            self.means, failing = model.sets.totals(model.x, risk)
+        else:
+            self.means, failing = model.sets.at_risk(model.x, risk), model.x[:0]
         self.means /= hazards.at_risk
-        self.tilt /= -np.maximum(hazards.failing, 1e-300)
-        self.tilt += self.means
-        self.means += hazards.share * hazards.odds * self.tilt
-        self.tilt_variance = (hazards.share**2 * (hazards.odds_squared - hazards.odds**2))[:, 0]
+        self.tilt = self.means[tied] - failing[tied] / np.maximum(hazards.failing[tied], 1e-300)
+        self.means[tied] += share * odds * self.tilt
+        self._spread = share * (hazards.odds_squared[tied] - odds**2)
+        self.tilt_variance = (share * self._spread)[:, 0]
 
     @cached_property
     def score(self) -> FloatArray:
@@ -250,15 +258,14 @@ class CoxState:
         return (
             weighted_gram(model.x, model.weights * expected)
             - weighted_gram(self.means, weight)
-            - weighted_gram(self.tilt, weight * self.tilt_variance)
+            - weighted_gram(self.tilt, weight[model.tied] * self.tilt_variance)
         )
 
     def mean_jumps(self) -> FloatArray:
         """For each slot, minus the derivative of the baseline hazard's jump."""
-        hazards = self.hazards
-        return (
-            hazards.jumps * self.means + hazards.breslow * self.tilt_variance[:, None] * self.tilt
-        )
+        jumps, tied = self.hazards.jumps * self.means, self.model.tied
+        jumps[tied] += self.hazards.breslow[tied] * self.tilt_variance[:, None] * self.tilt
+        return jumps
 
     def schoenfeld(self) -> FloatArray:
         """For each of `sets.event_rows`, its covariates less their mean in the risk set."""
@@ -270,8 +277,9 @@ class CoxState:
         model, hazards, sets = self.model, self.hazards, self.model.sets
         by_slot = np.ones((len(sets), 1)) if factor is None else factor[:, None]
         residuals = sets.accrued(self.mean_jumps() * by_slot)
-        spread = hazards.share * (hazards.odds_squared - hazards.odds**2)
-        spared = by_slot * hazards.breslow * (hazards.odds * self.means + spread * self.tilt)
+        spared = hazards.odds * self.means
+        spared[model.tied] += self._spread * self.tilt
+        spared *= by_slot * hazards.breslow
         residuals[sets.event_rows] -= spared[sets.event_slots]
         residuals *= hazards.risk
         residuals -= hazards.expected(by_slot) * model.x

@@ -11,10 +11,13 @@ import numpy as np
 from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
 from outlive.numerics.jit import kernel
 
+_NO_OWNER, _NO_SCALE = np.zeros(0, dtype=np.intp), np.zeros(0)
+
 
 @kernel
 def _sum_rows(
     values: FloatArray,
+    owner: IntArray,
     scale: FloatArray,
     spans: IntArray,
     opens: BoolArray,
@@ -24,23 +27,24 @@ def _sum_rows(
     failing: FloatArray,
 ) -> None:
     slots, width = at_risk.shape
-    for row in range(len(values)):
+    for row in range(len(spans)):
         first, end, factor = spans[row, 0], spans[row, 1], scale[row]
-        if event[row]:
+        own = owner[row] if len(owner) else row
+        if len(failing) and event[row]:
             for j in range(width):
-                failing[end - 1, j] += factor * values[row, j]
+                failing[end - 1, j] += factor * values[own, j]
         if first < end and opens[first]:
             for j in range(width):
-                at_risk[end - 1, j] += factor * values[row, j]
+                at_risk[end - 1, j] += factor * values[own, j]
             continue
         first, end = first + slots, end + slots
         while first < end:
             if first & 1:
                 for j in range(width):
-                    tree[first, j] += factor * values[row, j]
+                    tree[first, j] += factor * values[own, j]
             if end & 1:
                 for j in range(width):
-                    tree[end - 1, j] += factor * values[row, j]
+                    tree[end - 1, j] += factor * values[own, j]
             first, end = (first + 1) >> 1, end >> 1
     for node in range(2, len(tree)):
         for j in range(width):
@@ -53,7 +57,13 @@ def _sum_rows(
 
 @kernel
 def _sum_slots(
-    running: FloatArray, spans: IntArray, opens: BoolArray, tree: FloatArray, out: FloatArray
+    running: FloatArray,
+    owner: IntArray,
+    scale: FloatArray,
+    spans: IntArray,
+    opens: BoolArray,
+    tree: FloatArray,
+    out: FloatArray,
 ) -> None:
     slots, width = running.shape
     for slot in range(1, slots):
@@ -63,20 +73,21 @@ def _sum_slots(
     for node in range(len(tree) - 1, 1, -1):
         for j in range(width):
             tree[node >> 1, j] += tree[node, j]
-    for row in range(len(out)):
+    for row in range(len(spans)):
         first, end = spans[row, 0], spans[row, 1]
+        own, factor = (owner[row], scale[row]) if len(owner) else (row, 1.0)
         if first < end and opens[first]:
             for j in range(width):
-                out[row, j] = running[end - 1, j]
+                out[own, j] += factor * running[end - 1, j]
             continue
         first, end = first + slots, end + slots
         while first < end:
             if first & 1:
                 for j in range(width):
-                    out[row, j] += tree[first, j]
+                    out[own, j] += factor * tree[first, j]
             if end & 1:
                 for j in range(width):
-                    out[row, j] += tree[end - 1, j]
+                    out[own, j] += factor * tree[end - 1, j]
             first, end = (first + 1) >> 1, end >> 1
 
 
@@ -128,25 +139,45 @@ class RiskSets:
     def running(self, values: FloatArray) -> FloatArray:
         """For each slot, the rows of `values` summed from the start of its stratum."""
         total, none = values.copy(), np.zeros((0, values.shape[1]))
-        _sum_slots(total, self.spans, self.opens, none, none)
+        _sum_slots(total, _NO_OWNER, _NO_SCALE, self.spans[:0], self.opens, none, none)
         return total
 
     def totals(self, values: FloatArray, scale: FloatArray) -> tuple[FloatArray, FloatArray]:
         """For each slot, the rows of `scale * values` summed over those at risk and who fail."""
-        slots, width = len(self), values.shape[1]
-        at_risk, failing = np.zeros((slots, width)), np.zeros((slots, width))
-        tree = np.zeros((self._nodes, width))
-        values = np.ascontiguousarray(values)
-        _sum_rows(values, scale, self.spans, self.opens, self.event, tree, at_risk, failing)
-        if self._nodes:
-            at_risk += tree[slots:]
-        return at_risk, failing
+        failing = np.zeros((len(self), values.shape[1]))
+        return self._at_risk(values, scale, _NO_OWNER, failing), failing
+
+    def at_risk(
+        self, values: FloatArray, scale: FloatArray, owner: IntArray = _NO_OWNER
+    ) -> FloatArray:
+        """The first of `totals` alone. With an `owner` for each row, `values` are by owner."""
+        return self._at_risk(values, scale, owner, np.zeros((0, values.shape[1])))
 
     def accrued(self, values: FloatArray) -> FloatArray:
         """For each row, the rows of `values` summed over the slots in which it is at risk."""
+        return self._accrued(values.copy(), _NO_SCALE, _NO_OWNER, len(self.spans))
+
+    def accrued_by(self, values: FloatArray, scale: FloatArray, owner: IntArray) -> FloatArray:
+        """`accrued` times `scale`, summed over each owner's rows. It overwrites `values`."""
+        return self._accrued(np.ascontiguousarray(values), scale, owner, int(owner.max()) + 1)
+
+    def _at_risk(
+        self, values: FloatArray, scale: FloatArray, owner: IntArray, failing: FloatArray
+    ) -> FloatArray:
+        slots, width = len(self), values.shape[1]
+        at_risk, tree = np.zeros((slots, width)), np.zeros((self._nodes, width))
+        values = np.ascontiguousarray(values)
+        _sum_rows(values, owner, scale, self.spans, self.opens, self.event, tree, at_risk, failing)
+        if self._nodes:
+            at_risk += tree[slots:]
+        return at_risk
+
+    def _accrued(
+        self, values: FloatArray, scale: FloatArray, owner: IntArray, size: int
+    ) -> FloatArray:
         slots, width = values.shape
-        tree, out = np.zeros((self._nodes, width)), np.zeros((len(self.spans), width))
+        tree, out = np.zeros((self._nodes, width)), np.zeros((size, width))
         if self._nodes:
             tree[slots:] = values
-        _sum_slots(values.copy(), self.spans, self.opens, tree, out)
+        _sum_slots(values, owner, scale, self.spans, self.opens, tree, out)
         return out

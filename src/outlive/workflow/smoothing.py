@@ -74,7 +74,7 @@ class _Blocks:
         self.first = np.repeat(edges[:-1], np.diff(edges))
         self.last = np.repeat(edges[1:], np.diff(edges)) - 1
         everyone = np.ones(len(sets.spans))
-        self.at_risk = sets.totals(everyone[:, None], everyone)[0]
+        self.at_risk = sets.at_risk(everyone[:, None], everyone)
 
     def baseline(self, steps: StepHazard) -> StepHazard:
         """With every running total smoothed."""

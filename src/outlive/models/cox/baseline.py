@@ -144,7 +144,7 @@ def last_times(time: FloatArray, strata: IntArray) -> FloatArray:
 def robust_cross(rows: CoxRows, shifts: FloatArray) -> FloatArray:
     """The running hazard's covariance with whatever each row's unit moves by its `shifts`."""
     data, sets = rows.data, rows.data.model.sets
-    at_risk = sets.totals(shifts, data.model.weights * rows.state.hazards.risk[:, 0])[0]
+    at_risk = sets.at_risk(shifts, data.model.weights * rows.state.hazards.risk[:, 0])
     failing = sets.totals(shifts, rows.event_influence)[1]
     return sets.running(failing - rows.jump_variance[:, None] * at_risk)
 
@@ -175,5 +175,5 @@ def _robust_variance(rows: CoxRows, exposure: FloatArray) -> FloatArray:
     stratum_end = np.searchsorted(sets.stratum, sets.stratum[slot], side="right")
     until = np.where(np.diff(owner, append=-1) == 0, np.roll(slot, -1), stratum_end)
     products = np.column_stack([level**2, -2 * level * slope, slope**2])
-    totals = sets.over(np.column_stack([slot, until])).totals(products, np.ones(len(slot)))[0]
+    totals = sets.over(np.column_stack([slot, until])).at_risk(products, np.ones(len(slot)))
     return np.maximum(totals[:, 0] + exposure * (totals[:, 1] + exposure * totals[:, 2]), 0)

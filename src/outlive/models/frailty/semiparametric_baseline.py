@@ -100,7 +100,7 @@ class Solution:
             right = point.jumps * passed * of_baseline[own]
             if of_exposure is not None:
                 clusters, factor = of_exposure
-                members = data.terms[data.owner, None] == clusters[own]
+                members = data.terms[:, None] == clusters[own]
                 right += point.by_jump(members * factor[own])
             found[own] = (right * point.solve(right, 1e-4)[0]).sum(axis=0)
         return found

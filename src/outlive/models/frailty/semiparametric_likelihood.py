@@ -8,13 +8,13 @@ products however many event times there are.
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from outlive.evaluation.partial_likelihood import weighted_gram
 from outlive.evaluation.risk_sets import RiskSets
 from outlive.families.law import FrailtyLaw, Moment
 from outlive.models.frailty.rows import Rows
 from outlive.numerics.arrays import FloatArray
+from outlive.numerics.conjugate import conjugate_step
 from outlive.numerics.optimize import Derivatives
 
 _SETTLED = 1e-7  # A Newton step that promises less than this is taken on trust.
@@ -56,7 +56,7 @@ class Stretches:
 
     def breslow(self, coef: FloatArray) -> FloatArray:
         """The log jumps without frailty."""
-        at_risk = self.sets.totals(self.sign[self.owner, None], np.exp(self.x @ coef))[0]
+        at_risk = self.sets.at_risk(self.sign[:, None], np.exp(self.x @ coef), self.owner)
         return np.log(self.count / np.maximum(at_risk[:, 0], 1e-300))
 
 
@@ -78,37 +78,36 @@ class Point:
             self.value = data.count @ log_jumps + data.event_x @ theta[:-1] + data.constant
             self.value += self.moment.value.sum()
 
-    @cached_property
-    def _by_term(self) -> csc_array:
-        return csc_array((self.risk, self.data.owner, np.arange(len(self.risk) + 1)))
-
     def exposure_change(self, change: FloatArray) -> FloatArray:
         """How each term's exposure follows these columns of changes in the log jumps."""
-        return np.asarray(self._by_term @ self.data.sets.accrued(self.jumps * change))
+        return self.data.sets.accrued_by(self.jumps * change, self.risk, self.data.owner)
 
-    def by_jump(self, by_stretch: FloatArray) -> FloatArray:
-        """Columns of values, each times the stretch's hazard at a jump, summed for that jump."""
-        totals = self.data.sets.totals(by_stretch, self.risk)[0]
+    def by_jump(self, by_term: FloatArray) -> FloatArray:
+        """Columns of values, each times its term's hazard at a jump, summed for that jump."""
+        totals = self.data.sets.at_risk(by_term, self.risk, self.data.owner)
         totals *= self.jumps
         return totals
 
     @cached_property
     def exposure_gradient(self) -> FloatArray:
         """In the coefficients, with the jumps held still; a row for each term."""
-        return np.asarray(self._by_term @ (self.data.x * (self.hazard / self.risk)[:, None]))
+        sums = [np.bincount(self.data.owner, x * self.hazard) for x in self.data.x.T]
+        return np.array(sums, dtype=float).reshape(-1, len(self.exposure)).T
 
     @cached_property
     def expected(self) -> FloatArray:
         """The events expected at each jump, given what the data say of the frailties."""
-        return self.by_jump(-self.moment.ds[self.data.owner, None])[:, 0]
+        return self.by_jump(-self.moment.ds[:, None])[:, 0]
 
     @cached_property
     def cross(self) -> FloatArray:
         """The second derivatives in a log jump and an entry of theta."""
-        moment, owner = self.moment, self.data.owner
-        through = np.column_stack([moment.dss[:, None] * self.exposure_gradient, moment.dsv])[owner]
-        through[:, :-1] += moment.ds[owner, None] * self.data.x
-        return self.by_jump(through)
+        data, moment = self.data, self.moment
+        through = np.column_stack([moment.dss[:, None] * self.exposure_gradient, moment.dsv])
+        cross = data.sets.at_risk(through, self.risk, data.owner)
+        cross[:, :-1] += data.sets.at_risk(data.x, moment.ds[data.owner] * self.risk)
+        cross *= self.jumps
+        return cross
 
     def derivatives(self) -> tuple[FloatArray, FloatArray]:
         """The gradient and Hessian in theta, with the jumps held still."""
@@ -127,29 +126,19 @@ class Point:
         """
         count = self.data.count
         gap = np.log(np.maximum(self.expected / count, 0.05))
-        diagonal = (count * np.where(gap == 0, 1, np.expm1(gap) / (gap + (gap == 0))))[:, None]
+        diagonal = count * np.where(gap == 0, 1, np.expm1(gap) / (gap + (gap == 0)))
         found, left = np.zeros_like(right), right.copy()
-        direction = left / diagonal
+        direction = left / diagonal[:, None]
         size = np.einsum("ij,ij->j", left, direction)
         goal = size * accuracy**2
-        spare = np.empty_like(right)  # Fresh arrays cost more than the sums, once past the cache.
         for products in range(_MOST_PRODUCTS):
             going = size > goal
             if not going.any():
                 return found, bool(np.isfinite(size).all())
             shared = self.moment.dss[:, None] * self.exposure_change(direction)
-            image = self.by_jump(shared.take(self.data.owner, axis=0))
-            np.subtract(np.multiply(diagonal, direction, out=spare), image, out=image)
-            curvature = np.einsum("ij,ij->j", direction, image)
-            if (curvature[going] <= 0).any():
+            image = self.by_jump(shared)
+            if not conjugate_step(diagonal, image, going, direction, found, left, size):
                 return found if products else direction, False
-            length = going * size / np.where(going, curvature, 1)
-            found += np.multiply(length, direction, out=spare)
-            left -= np.multiply(length, image, out=spare)
-            scaled = np.divide(left, diagonal, out=spare)
-            previous, size = size, np.einsum("ij,ij->j", left, scaled)
-            direction *= going * size / np.where(going, previous, 1)
-            direction += scaled
         return found, False
 
 
