@@ -100,7 +100,7 @@ def prepare_visits(
     clocks = [name for name in (time, visit_time) if name]
     all_constant = linked.by_subject(constant)
     rows, y, used = readings(linked, marker_name, [*clocks, *varying], all_constant)
-    kept = np.unique(linked.owner[used]) if cohort is None else cohort.rows
+    kept = np.flatnonzero(np.bincount(linked.owner[used])) if cohort is None else cohort.rows
     place = np.full(len(linked.ids), -1)
     place[kept] = np.arange(len(kept))
     owner, positions = place[linked.owner[used]], np.flatnonzero(used)

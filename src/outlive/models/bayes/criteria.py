@@ -29,6 +29,7 @@ class RowSums:
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior = posterior
+        self._event, self._censored = posterior.rows.event * 1.0, ~posterior.rows.event * 1.0
         self.sums = np.zeros((7, len(posterior.rows.event)))
         self.effect = np.zeros(len(posterior.rows.events))
         self.coef = np.zeros(posterior.rows.design.shape[1])
@@ -36,21 +37,21 @@ class RowSums:
 
     def add(self, weights: FloatArray, theta: FloatArray, given: Given) -> None:
         """Nodes with their weights, on any scale that stays the same."""
-        event, scale = self.posterior.rows.event, theta[:, :1]
-
-        def summed(values: FloatArray, weights: FloatArray, power: int) -> FloatArray:
-            """An event's density of log time is `scale` times that of its residual."""
-            if_event, otherwise = np.array([weights * scale[:, 0] ** power, weights]) @ values
-            return np.where(event, if_event, otherwise)
-
-        mean = given.mean + event * np.log(scale)
-        self.sums[0] += weights @ mean
-        self.sums[1] += weights @ (given.variance + mean**2)
-        self.sums[2] += summed(given.likelihood, weights, 1)
-        self.sums[3] += summed(given.surprise, weights, -1)
-        self.sums[4] += summed(given.surprise * given.failing, weights, -1)
-        self.sums[5] += summed(given.surprise**2, weights**2, -2)
-        self.sums[6] += summed(given.surprise, weights**2, -1)
+        scale = theta[:, :1]
+        # An event's density of log time is `scale` times that of its residual.
+        density = self._event * scale + self._censored
+        mean, surprise = given.mean + self._event * np.log(scale), given.surprise / density
+        terms = (
+            (weights, mean),
+            (weights, given.variance + mean**2),
+            (weights, given.likelihood * density),
+            (weights, surprise),
+            (weights, surprise * given.failing),
+            (weights**2, surprise**2),
+            (weights**2, surprise),
+        )
+        for total, (share, values) in zip(self.sums, terms):
+            total += np.dot(share, values)
         unit = scale[:, 0] if self.posterior.effect.shifts_time else 1.0
         self.effect += (weights / unit) @ given.effect
         self.coef += weights @ (theta / scale)

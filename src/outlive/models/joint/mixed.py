@@ -22,12 +22,14 @@ from outlive.models.joint.marker_fit import (
     marker_fields,
     singular_caution,
 )
-from outlive.numerics.arrays import BoolArray, FloatArray
+from outlive.numerics.arrays import BoolArray, FloatArray, row_slices
 from outlive.numerics.inference import delta_se
 from outlive.numerics.optimize import Derivatives, Optimum, maximize
 from outlive.results.fit import from_rows
 from outlive.results.table import Block
 from outlive.savable import savable
+
+_BLOCK = 4096  # Subjects at a time, so that the work stays in the processor's cache.
 
 
 @savable
@@ -114,11 +116,17 @@ def products_of(visits: History, origin: FloatArray | None = None) -> CrossProdu
 
 def fit_marker(products: CrossProducts, zero: BoolArray | None = None) -> Optimum:
     """The maximum over β and then the variance parameters, with β held at 0 where `zero`."""
-    p, weights = len(products.origin), np.ones((1, len(products.count)))
+    p, subjects = len(products.origin), np.arange(len(products.count))
+    blocks = [products.take(subjects[part]) for part in row_slices(len(subjects), _BLOCK)]
 
     def objective(theta: FloatArray) -> Derivatives:
-        density = MarkerDensity(products, theta[None, :p], theta[p:])
-        beta, cross, variance = density.hessian(weights)
+        parts = zip(*(of_block(block, theta) for block in blocks))
+        value, gradient, hessian = (np.sum(part, axis=0) for part in parts)
+        return value, gradient, hessian
+
+    def of_block(block: CrossProducts, theta: FloatArray) -> Derivatives:
+        density = MarkerDensity(block, theta[None, :p], theta[p:])
+        beta, cross, variance = density.hessian(np.ones((1, len(block.count))))
         gradient = np.append(density.beta_score.sum(axis=2), density.variance_score.sum(axis=2))
         hessian = np.block([[beta[0], cross[0]], [cross[0].T, variance]])
         return density.log_density.sum(), gradient, hessian
