@@ -7,6 +7,10 @@ FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.intp]
 BoolArray = NDArray[np.bool_]
 
+# glibc hands freed memory back to the system once it exceeds twice the largest block yet freed
+# (see mallopt), and a fit of 100,000 rows then spends a third of its time fetching it again.
+np.empty(30_000_000, dtype=np.uint8)
+
 
 def row_slices(n: int, size: int) -> list[slice]:
     """`n` rows in runs of `size`, so that a calculation's arrays stay in the cache."""

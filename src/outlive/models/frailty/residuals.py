@@ -50,15 +50,18 @@ class FittedRows:
     def past(self) -> tuple[IntArray, FloatArray]:
         """The events and the cumulative hazard that each row's cluster had when the row began."""
         rows, (at_risk, before_entry) = self.rows, self._hazards
+        entered = np.bincount(rows.cluster, before_entry)[rows.cluster]
+        recurring = ~rows.truncated & (rows.start > 0)
+        if not recurring.any():
+            return np.zeros(len(entered), dtype=np.intp), entered
         ends = rows.cluster + 1j * rows.time  # Complex numbers sort by cluster, then by time.
         order = np.argsort(ends)
         first = np.searchsorted(ends[order], rows.cluster + 0j)
         last = np.searchsorted(ends[order], rows.cluster + 1j * rows.start, side="right")
-        last = np.where(rows.truncated | (rows.start == 0), first, last)
+        last = np.where(recurring, last, first)
 
         def before(values: FloatArray | BoolArray) -> FloatArray:
             running = np.append(0, np.cumsum(values[order]))
             return running[last] - running[first]
 
-        entered = np.bincount(rows.cluster, before_entry)[rows.cluster]
         return before(rows.event).astype(np.intp), before(at_risk) + entered
