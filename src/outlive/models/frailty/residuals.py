@@ -50,7 +50,7 @@ class FittedRows:
     def past(self) -> tuple[IntArray, FloatArray]:
         """The events and the cumulative hazard that each row's cluster had when the row began."""
         rows, (at_risk, before_entry) = self.rows, self._hazards
-        entered = np.bincount(rows.cluster, before_entry)[rows.cluster]
+        entered = np.bincount(rows.cluster, before_entry).astype(float, copy=False)[rows.cluster]
         recurring = ~rows.truncated & (rows.start > 0)
         if not recurring.any():
             return np.zeros(len(entered), dtype=np.intp), entered
