@@ -111,7 +111,7 @@ def test_the_demo_keeps_a_study_file_that_was_changed(outlive):
 @pytest.mark.slow
 def test_the_demo_writes_four_reports(outlive):
     assert outlive("demo").status == 0
-    assert {path.stem for path in Path("outlive-demo").glob("*.html")} == set(DEMOS)
+    assert {path.stem for path in Path("outlive-demo").glob("*.html")} == {*DEMOS, "score-card"}
 
 
 def test_words_run_on_after_the_arguments_and_a_code_keeps_its_comma(outlive):
