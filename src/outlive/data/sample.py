@@ -21,6 +21,10 @@ class Sample:
     fingerprint: str
     dropped_fingerprint: str = ""
 
+    def counts(self) -> dict[str, Any]:
+        """The rows used, their events and the rows dropped, for a headline."""
+        return {"n": self.n, "n_events": self.n_events, "n_dropped": self.n_dropped}
+
     def describe(self) -> str:
         """The counts in a sentence."""
         used = f"{self.n:,} rows used, with {self.n_events:,} events"

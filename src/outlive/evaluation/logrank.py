@@ -61,8 +61,7 @@ class LogRank(Result):
 
     def headline(self) -> dict[str, Any]:
         figures = {"statistic": self.statistic, "df": self.df, "p_value": self.p_value}
-        counts = {"n_events": self.sample.n_events, "n_dropped": self.sample.n_dropped}
-        return {"formula": self.formula, "n": self.n} | counts | figures
+        return {"formula": self.formula} | self.sample.counts() | figures
 
     def summary(self) -> list[Block]:
         note = "Events are weighted by survival, so early ones count more." if self.rho else ""

@@ -115,8 +115,7 @@ class StepCurves(Result):
         return self._stack([curve.steps() for curve in self.curves.values()])
 
     def headline(self) -> dict[str, Any]:
-        counts = {"n_events": self.sample.n_events, "n_dropped": self.sample.n_dropped}
-        return {"formula": self.formula, "n": self.n} | counts
+        return {"formula": self.formula} | self.sample.counts()
 
     def times_table(self, intervals: str) -> Table:
         """`at(times)` as a block of the summary."""

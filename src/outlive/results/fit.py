@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _FEW_STRATA, _SMALL_STRATUM = 20, 10
+_FEW_CLUSTERS = 20
 
 
 @savable
@@ -74,9 +75,7 @@ class Fit(Result):
     def headline(self) -> dict[str, Any]:
         return {
             "formula": self.formula,
-            "n": self.n,
-            "n_events": self.sample.n_events,
-            "n_dropped": self.sample.n_dropped,
+            **self.sample.counts(),
             "converged": self.converged,
             "coef": self.coef,
             "se": self.se,
@@ -184,6 +183,14 @@ def wald_table(coef: pd.Series, se: pd.Series, ratio: str | None, level: float) 
             limits = {name: np.exp(value) for name, value in ({ratio: estimate} | limits).items()}
         p_value = normal_p_value(estimate / error)
     return pd.DataFrame(columns | limits | {"p_value": p_value}, coef.index.rename("term"))
+
+
+def few_clusters(count: int, n_coef: int) -> tuple[Caution, ...]:
+    """A caution, if there are too few clusters for the robust errors of so many coefficients."""
+    if count >= max(_FEW_CLUSTERS, n_coef + 1):
+        return ()
+    text = f"With only {count} clusters, robust standard errors tend to be too small."
+    return (Caution(text=text),)
 
 
 def from_rows(value: T | None, what: str) -> T:

@@ -16,7 +16,7 @@ from outlive.savable import savable
 from outlive.scores.bootstrap import Bootstrap, corrected, corrected_se
 from outlive.scores.definition import PointScore
 from outlive.scores.evidence import CutoffEvidence
-from outlive.scores.measures import MEASURES, discrimination, row_counts
+from outlive.scores.measures import MEASURES, discrimination
 from outlive.scores.outcomes import Outcomes
 from outlive.scores.risk import LEVEL, pooled
 from outlive.scores.units import is_laboratory_value
@@ -183,7 +183,7 @@ class BuiltScore(Result):
 
     def headline(self) -> dict[str, Any]:
         return {
-            **row_counts(self.sample),
+            **self.sample.counts(),
             "method": self.method,
             **self.score.headline(),
             "performance": self.performance.reset_index(),

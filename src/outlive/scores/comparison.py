@@ -15,7 +15,7 @@ from outlive.numerics.arrays import row_dot
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.scores.measures import MEASURES, discrimination, interval_columns, row_counts, spans
+from outlive.scores.measures import MEASURES, discrimination, interval_columns, spans
 from outlive.scores.outcomes import Causes, cut_likelihood, slope
 from outlive.scores.risk import LEVEL
 from outlive.scores.rivals import Models, by_name, read_rivals
@@ -55,7 +55,7 @@ class ScoreComparison(Result):
 
     def headline(self) -> dict[str, Any]:
         figures = {"reference": self.reference, "measures": self.measures.reset_index()}
-        return row_counts(self.sample) | figures
+        return self.sample.counts() | figures
 
     def summary(self) -> list[Block]:
         basis = (

@@ -1,11 +1,8 @@
 """C and AUC at a horizon, and the columns that tables of scores give them."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from outlive.data.sample import Sample
 from outlive.evaluation.auc import auc_estimate
 from outlive.evaluation.estimate import Estimate
 from outlive.evaluation.follow_up import FollowUp, rank
@@ -31,11 +28,6 @@ def interval_columns(
     """`key`, and the same with `_se`, `_lower` and `_upper`."""
     row = estimate.row(LEVEL, within)
     return {key: row.pop("estimate")} | {f"{key}_{part}": value for part, value in row.items()}
-
-
-def row_counts(sample: Sample) -> dict[str, Any]:
-    """The rows used, their events and the rows dropped, for a headline."""
-    return {"n": sample.n, "n_events": sample.n_events, "n_dropped": sample.n_dropped}
 
 
 def spans(table: pd.DataFrame, key: str, spec: str = ".3f") -> pd.Series:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from outlive.data.cohort import Sample
 from outlive.data.read import DataSource
 from outlive.errors import DataError
-from outlive.numerics.arrays import BoolArray, FloatArray, row_slices
+from outlive.numerics.arrays import BoolArray, FloatArray, distinct_rows, row_slices
 from outlive.numerics.inference import check_count, normal_quantile
 from outlive.numerics.parallel import parallel_map
 from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
-from outlive.scores.measures import row_counts, spans
+from outlive.scores.measures import spans
 from outlive.scores.outcomes import Causes
 from outlive.scores.risk import LEVEL
 from outlive.scores.rivals import Models, Rivals, by_name, read_rivals
@@ -52,7 +52,7 @@ class SvmCheck(Result):
         return self.measures
 
     def headline(self) -> dict[str, Any]:
-        return row_counts(self.sample) | {"measures": self.measures.reset_index()}
+        return self.sample.counts() | {"measures": self.measures.reset_index()}
 
     def summary(self) -> list[Block]:
         table = self.measures
@@ -172,14 +172,13 @@ def _predict(train: _Rows, x: FloatArray, gamma: float, cost: float) -> BoolArra
     machine = SVC(gamma=gamma, C=cost)
     machine.fit(distinct[:, :-1], distinct[:, -1], np.bincount(codes, train.weight))
     # libsvm's own `predict` takes the pairs one by one, and is several times as slow.
-    same = pd.DataFrame(x).groupby(list(range(x.shape[1])), sort=False)
-    x = same.head(1).to_numpy()  # A score's patients have few patterns of points.
+    x, kind = distinct_rows(x)  # A score's patients have few patterns of points.
     support, margins = machine.support_vectors_, np.empty(len(x))
     for rows in row_slices(len(x), _PAIRS_AT_ONCE // len(support) + 1):
         exponent = cdist(x[rows], support, "sqeuclidean")
         exponent *= -gamma
         margins[rows] = np.exp(exponent, out=exponent) @ machine.dual_coef_[0]
-    return np.asarray(margins + machine.intercept_[0] >= 0)[same.ngroup().to_numpy()]
+    return np.asarray(margins + machine.intercept_[0] >= 0)[kind]
 
 
 def _tuned(train: _Rows, seed: int) -> tuple[float, float]:

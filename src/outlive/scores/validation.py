@@ -21,7 +21,7 @@ from outlive.results.result import Result
 from outlive.results.table import Block, Caution, Table
 from outlive.savable import savable
 from outlive.scores.definition import PointScore
-from outlive.scores.measures import MEASURES, discrimination, interval_columns, row_counts, spans
+from outlive.scores.measures import MEASURES, discrimination, interval_columns, spans
 from outlive.scores.outcomes import Causes, Outcomes, read_outcomes
 from outlive.scores.risk import LEVEL, fit_risk
 
@@ -80,7 +80,7 @@ class Validation(Result):
         )
 
     def headline(self) -> dict[str, Any]:
-        return row_counts(self.sample) | {"performance": self.performance.reset_index()}
+        return self.sample.counts() | {"performance": self.performance.reset_index()}
 
     def summary(self) -> list[Block]:
         table, level = self.performance, f"{LEVEL:.0%} intervals."

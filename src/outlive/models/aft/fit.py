@@ -14,10 +14,9 @@ from outlive.families.registry import choose
 from outlive.models.aft.result import INTERCEPT, AftFit
 from outlive.models.aft.search import AftSearch
 from outlive.numerics.arrays import FloatArray
-from outlive.results.table import Caution
+from outlive.results.fit import few_clusters
 
 MOST_STRATA = 100
-_FEW_CLUSTERS = 20
 
 
 def aft(
@@ -75,7 +74,9 @@ def aft(
         parameter_covariance=covariance,
         robust=robust,
         cluster=cluster,
-        cautions=_few_clusters(cohort),
+        cautions=()
+        if cohort.cluster is None
+        else few_clusters(cohort.cluster.size, cohort.x.shape[1] + 1),
         search=search,
     )
 
@@ -101,14 +102,6 @@ def _require_estimable(cohort: Cohort, family: str) -> None:
             f"There are no events in the stratum {quoted(strata.labels[events == 0])}, so its "
             "scale cannot be estimated. Merge it with another, or leave out its rows."
         )
-
-
-def _few_clusters(cohort: Cohort) -> tuple[Caution, ...]:
-    clusters = cohort.cluster
-    if clusters is None or clusters.size >= max(_FEW_CLUSTERS, cohort.x.shape[1] + 2):
-        return ()
-    text = f"With only {clusters.size} clusters, robust standard errors tend to be too small."
-    return (Caution(text=text),)
 
 
 def _by_cluster(influence: FloatArray, cohort: Cohort) -> FloatArray:

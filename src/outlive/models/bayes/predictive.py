@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.interpolate import make_interp_spline
 from scipy.special import ndtr
 
@@ -15,7 +14,7 @@ from outlive.families.log_time import AFT_FAMILIES, ErrorLaw
 from outlive.models.bayes.cubature import Integral
 from outlive.models.bayes.draws import resample
 from outlive.models.bayes.marginal import SCORES, at_probabilities, smoothed
-from outlive.numerics.arrays import FloatArray, IntArray, row_dot, row_slices
+from outlive.numerics.arrays import FloatArray, IntArray, distinct_rows, row_dot, row_slices
 from outlive.savable import savable
 
 _CELLS = 30_000  # Patients times nodes held at once: what fits in a core's cache.
@@ -105,12 +104,11 @@ class Predictive:
 
         Like patients are predicted once. Without BLAS, no patient's digits depend on the others.
         """
-        design = np.column_stack([np.ones(len(x)), x])
-        kind = pd.DataFrame(design).groupby(list(range(design.shape[1])), sort=False).ngroup()
-        distinct, coef = design[~kind.duplicated().to_numpy()], self.nodes[:, :-2].T.copy()
+        distinct, kind = distinct_rows(np.column_stack([np.ones(len(x)), x]))
+        coef = self.nodes[:, :-2].T.copy()
         blocks = row_slices(max(len(distinct), 1), max(_CELLS // len(self.nodes), 1))
         parts = [predict(np.einsum("ij,jk->ik", distinct[rows], coef)) for rows in blocks]
-        return np.concatenate(parts, axis=1)[:, kind.to_numpy()]
+        return np.concatenate(parts, axis=1)[:, kind]
 
     def _cumulative_hazard(self, gap: FloatArray) -> tuple[FloatArray, FloatArray]:
         """log H and H, of survival averaged over the frailty. `gap` is log time less its mean."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from outlive.models.cox.product_limit import chances, sensitivities
 from outlive.models.cox.result import CoxFit
-from outlive.numerics.arrays import FloatArray
+from outlive.numerics.arrays import FloatArray, row_slices
 from outlive.numerics.rounding import as_meant
 from outlive.results.fit import from_rows
 
@@ -37,7 +37,7 @@ class Incidence:
     def errors(self, x: FloatArray, state: int) -> FloatArray:
         """Standard errors of one state's probability, by row and time."""
         size = 1 if self.fits[0].robust else max(_CELLS // len(self.ends), 1)
-        blocks = [self._variance(x[row : row + size], state) for row in range(0, len(x), size)]
+        blocks = [self._variance(x[rows], state) for rows in row_slices(len(x), size)]
         variance = np.vstack(blocks)[:, self.end_of_time]
         return np.where(self.unknown, np.nan, np.sqrt(np.maximum(variance, 0)))
 

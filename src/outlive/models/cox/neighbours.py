@@ -8,7 +8,7 @@ neighbour, what is left to gain is bounded by the gradient there and the informa
 import numpy as np
 
 from outlive.evaluation.partial_likelihood import CoxEstimate, Hazards, PartialLikelihood
-from outlive.numerics.arrays import BoolArray, FloatArray, IntArray
+from outlive.numerics.arrays import BoolArray, FloatArray, IntArray, row_slices
 
 _SLACK = 1e-5
 _BLOCK = 2048  # Rows whose products stay in the processor's cache.
@@ -85,9 +85,9 @@ class _Quadratic:
     def _extremes(self, x: FloatArray, steps: FloatArray) -> tuple[FloatArray, FloatArray]:
         """For each move, the range of its step over the rows, and the most leverage of any row."""
         found = []
-        for first in range(0, len(x), _BLOCK):
+        for rows in row_slices(len(x), _BLOCK):
             # With a row for each direction, the extremes are taken along contiguous memory.
-            block = x[first : first + _BLOCK].T
+            block = x[rows].T
             moved, along = steps.T @ block, self.axes.T @ block
             fitted = np.square(self.root.T @ block).sum(axis=0).max()
             found.append((moved.max(axis=1), -moved.min(axis=1), fitted, (along**2).max(axis=1)))

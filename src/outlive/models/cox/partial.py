@@ -13,11 +13,10 @@ from outlive.data.design import Design
 from outlive.errors import DataError
 from outlive.evaluation.partial_likelihood import CoxEstimate
 from outlive.models.cox.rows import CoxRows
-from outlive.results.fit import LikelihoodFit
+from outlive.results.fit import LikelihoodFit, few_clusters
 from outlive.results.table import Block, Caution
 from outlive.savable import savable
 
-_FEW_CLUSTERS = 20
 NO_INTERVALS = " (no intervals: these need the rows, which a saved model does not hold)"
 
 
@@ -107,16 +106,13 @@ def fitted_fields(rows: CoxRows, columns: Sequence[str], cluster: str | None) ->
             f"The coefficient of {quoted(infinite)} is infinite, so the figures shown for it are "
             "no estimate. The other terms are at their limits, and can be used."
         )
-    if cluster and units is not None and units.max() + 1 < max(_FEW_CLUSTERS, len(names) + 1):
-        cautions.append(
-            f"With only {units.max() + 1} clusters, robust standard errors tend to be too small."
-        )
+    few = few_clusters(int(units.max()) + 1, len(names)) if cluster and units is not None else ()
     covariance = pd.DataFrame(estimate.covariance, names, names)
     return {
         "coef": pd.Series(estimate.coef, names, name="coef"),
         "covariance": covariance if units is None else pd.DataFrame(rows.sandwich(), names, names),
         "model_covariance": covariance,
-        "cautions": tuple(Caution(text=text) for text in cautions),
+        "cautions": (*(Caution(text=text) for text in cautions), *few),
         "loglik": estimate.loglik,
         "loglik_null": rows.data.model.null[0],
         "n_params": len(names),
